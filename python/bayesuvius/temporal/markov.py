@@ -16,8 +16,9 @@ from bayesuvius.data.vectors import in_sorted_order, read_column
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.factor import Factor, of
 from bayesuvius.labels import Label, listing, several
-from bayesuvius.options import generator, whole
+from bayesuvius.options import generator, not_negative, whole
 from bayesuvius.temporal import sparse
+from bayesuvius.temporal.leaving import until_leaving, without_stays
 from bayesuvius.temporal.parameters import (
     ByValue,
     distributions,
@@ -60,11 +61,10 @@ class MarkovChain(ByValue):
         """
         from scipy.sparse import coo_array, diags_array
 
-        if not finite(prior, "prior") >= 0:
-            raise ModelError(f"prior must not be negative; got {prior!r}")
-        many = are_many(sequences, 1)
+        prior, many = not_negative("prior", prior), are_many(sequences, 1)
         variable = Variable("state", labels_in(sequences, many=many) if states is None else states)
         codes, layout = gather(sequences, lambda given: read_symbols(given, variable), many=many)
+        layout.refuse_rows(sequences)
         count, known = len(variable.states), codes >= 0
         linked = known[:-1] & known[1:] & (layout.steps[1:] > 0)
         pairs = codes[:-1][linked], codes[1:][linked]
@@ -234,17 +234,15 @@ class MarkovChain(ByValue):
         times[sure] = self._until_leaving(sure, np.ones(len(sure)))
         return times
 
-    def _until_leaving(self, states: NDArray[np.intp], gains: Floats) -> Floats:
+    def _until_leaving(
+        self, states: NDArray[np.intp], gains: Floats, *, forward: bool = False
+    ) -> Floats:
         """The expected total of a gain for each step spent among these states."""
-        return sparse.solve(self._outflow[states][:, states], gains)
-
-    @cached_property
-    def _outflow(self) -> Any:
-        """I - P. Its diagonal is summed from the other cells, as 1 - P[i, i] would lose digits."""
-        from scipy.sparse import diags_array
-
-        moves = self._rows - diags_array(self._rows.diagonal())
-        return (diags_array(moves.sum(axis=1)) - moves).tocsr()
+        if not len(states):
+            return gains
+        rows, outside = self._rows[states], np.ones(len(self.states))
+        outside[states] = 0
+        return until_leaving(without_stays(rows[:, states]), rows @ outside, gains, forward=forward)
 
     @cached_property
     def _classes(self) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
@@ -282,7 +280,7 @@ class MarkovChain(ByValue):
         anchor = int(belief.argmax())
         others = np.delete(members, anchor)
         entering = np.delete(block[[anchor]].toarray()[0], anchor)
-        visits = sparse.solve(self._outflow[others][:, others].T.tocsr(), entering)
+        visits = self._until_leaving(others, entering, forward=True)
         return np.insert(visits.clip(0), anchor, 1)
 
     def _block(self, states: NDArray[np.intp]) -> Any:

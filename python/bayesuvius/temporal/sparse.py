@@ -65,21 +65,40 @@ def walk(rows: Any, initial: Floats, steps: int, source: np.random.Generator) ->
     return path
 
 
+class Solver:
+    """Linear systems with one sparse matrix that is not singular."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._matrix = matrix
+        self._factors: Any = None
+
+    def __call__(self, right: Floats, *, transposed: bool = False, rough: bool = False) -> Floats:
+        """x with `matrix @ x = right`, or the same for the transpose.
+
+        A `rough` one may miss each cell of `right` by half.
+        """
+        from scipy.sparse import linalg
+
+        solution: Floats
+        matrix = self._matrix.T if transposed else self._matrix
+        if len(right) <= DENSE_UP_TO:
+            return np.linalg.solve(matrix.toarray(), right).astype(np.float64, copy=False)
+        # A chain that mixes quickly would fill in a factorisation, but iterations converge on it.
+        if right.ndim == 1 and self._factors is None:
+            aim = {"rtol": 0, "atol": right.min() / 2} if rough else {"rtol": 1e-14, "atol": 0}
+            solution, _ = linalg.gmres(matrix, right, restart=40, maxiter=3, **aim)
+            scale = abs(matrix) @ np.abs(solution) + np.abs(right)
+            if (np.abs(matrix @ solution - right) <= (right / 2 if rough else 1e-11 * scale)).all():
+                return solution
+        if self._factors is None:
+            self._factors = linalg.splu(self._matrix.tocsc())
+        solution = self._factors.solve(right, "T" if transposed else "N")
+        return solution
+
+
 def solve(matrix: Any, right: Floats) -> Floats:
     """x with `matrix @ x = right`, for a sparse matrix that is not singular."""
-    from scipy.sparse import linalg
-
-    solution: Floats
-    if len(right) <= DENSE_UP_TO:
-        return np.linalg.solve(matrix.toarray(), right).astype(np.float64, copy=False)
-    # A chain that mixes quickly would fill in a factorisation, but iterations converge on it.
-    if right.ndim == 1:
-        solution, _ = linalg.gmres(matrix, right, rtol=1e-14, atol=0, restart=40, maxiter=3)
-        scale = abs(matrix) @ np.abs(solution) + np.abs(right)
-        if (np.abs(matrix @ solution - right) <= 1e-11 * scale).all():
-            return solution
-    solution = linalg.splu(matrix.tocsc()).solve(right)
-    return solution
+    return Solver(matrix)(right)
 
 
 def reaching(rows: Any, targets: NDArray[np.bool_]) -> NDArray[np.bool_]:
