@@ -29,10 +29,10 @@ from bayesuvius.labels import Label, Name, Names, is_missing, listing, several
 from bayesuvius.learning.iteration import Step
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Node
-from bayesuvius.options import generator, next_seed, whole
+from bayesuvius.options import generator, next_seed, not_negative, whole
 from bayesuvius.temporal import sequences
 from bayesuvius.temporal.fitting import climb
-from bayesuvius.temporal.parameters import ByValue, finite, normalized, room
+from bayesuvius.temporal.parameters import ByValue, normalized, room
 from bayesuvius.temporal.slices import Slices
 from bayesuvius.temporal.timeline import Timeline
 from bayesuvius.variable import Variable
@@ -225,8 +225,7 @@ class DynamicNet(ByValue):
 
         `prior` is a count spread evenly over each table; `None` gives maximum likelihood.
         """
-        if not finite(prior or 0, "prior") >= 0:
-            raise ModelError(f"prior must not be negative; got {prior!r}")
+        strength = 0.0 if prior is None else not_negative("prior", prior)
         query = _Query(self, Timeline(data, sequence, time), errors, progress=False)
 
         def improve(model: DynamicNet) -> Step[DynamicNet]:
@@ -234,7 +233,7 @@ class DynamicNet(ByValue):
             (total, counts), log_prior = query.answer("count", [], None), 0.0
             for number, (node, _) in enumerate(slices.families):
                 old, (own, counts) = node.values, np.split(counts, [node.values.size])
-                if pseudocount := (prior or 0) / old.size:
+                if pseudocount := strength / old.size:
                     log_prior += pseudocount * float(np.log(old.clip(1e-300)).sum())
                 new = normalized(own.reshape(old.shape) + pseudocount, old)
                 nodes.append(slices.table(number, frozen(new)))

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesuvius.data import Coded, new_frame
-from bayesuvius.errors import DataError
+from bayesuvius.errors import DataError, ModelError
 from bayesuvius.graph import Graph
 from bayesuvius.labels import Name, find
-from bayesuvius.learning.dataset import read_table
+from bayesuvius.learning.dataset import TableOptions, read_table
 from bayesuvius.learning.fitting import fit
 from bayesuvius.nodes import Node, Table
 from bayesuvius.options import whole
@@ -35,14 +35,18 @@ def learn(
 
     Parents are sought up to `lags` steps back, by `bv.learn_structure`, unless `edges` gives
     them, as in `[(("rain", -1), "rain"), ("rain", "wet")]`. `prior` goes to `bv.fit`, and other
-    options to the search. The first slice has the same edges within a step, and is fitted to the
-    sequences' first steps if there are at least 30 of them, and otherwise to all the steps.
+    options to the search; `tiers` orders the variables within a step. The first slice has the
+    same edges within a step, and is fitted to the sequences' first steps if there are at least 30
+    of them, and otherwise to all the steps.
     """
     timeline = Timeline(data, sequence, time)
     wanted = [name for name in timeline.frame.columns if name not in timeline.keys]
-    table = read_table(data, wanted, bins=bins)
+    if refused := sorted(options.keys() & {"weights", "interventions"}):
+        raise ModelError(f"a dynamic network is learned without {refused[0]}=")
+    reading = {key: options.pop(key) for key in TableOptions.__annotations__ if key in options}
+    table = read_table(data, wanted, bins=bins, **reading)
     if table.numbers:
-        table = read_table(data, wanted, bins="quantile")
+        table = read_table(data, wanted, bins="quantile", **reading)
     variables = table.variables
     columns = {name: timeline.spread(table.codes[name]) for name in variables}
     fitting: dict[str, Any] = {"progress": progress} | (
@@ -72,9 +76,15 @@ def learn(
     found: list[tuple[Any, Any]] = [(key(*parent), key(child)) for parent, child in arcs]
     if edges is None:
         from bayesuvius.learning.structure import learn_structure
+        from bayesuvius.learning.structure.knowledge import read_knowledge
 
-        for option in options.keys() & {"required", "forbidden"}:
-            options[option] = [(key(*split(a, variables)), key(b)) for a, b in options[option]]
+        for option in ("required", "forbidden"):
+            pairs = options.get(option) or ()
+            options[option] = [(key(*split(a, variables)), key(b)) for a, b in pairs]
+        # The search's own tiers put the past first, so those within a step become forbidden edges.
+        levels = read_knowledge(list(variables), (), tiers=options.pop("tiers", None)).tiers
+        ranked = [(name, n) for name, n in zip(present, levels, strict=True) if n is not None]
+        options["forbidden"] += [(a, b) for a, late in ranked for b, own in ranked if late > own]
         tiers = [[heading for heading in meanings if heading not in present], present]
         graph = learn_structure(window(later, meanings), tiers=tiers, progress=progress, **options)
         found = [(parent, child) for parent, child in graph.to_dag().edges if child in present]

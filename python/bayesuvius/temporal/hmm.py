@@ -12,11 +12,11 @@ from bayesuvius._core import temporal as core
 from bayesuvius._runtime import require_memory, warn
 from bayesuvius.arrays import Floats
 from bayesuvius.errors import ConvergenceWarning, DataError, ModelError
-from bayesuvius.labels import Label, listing, suggestion
+from bayesuvius.labels import Label, listing, several
 from bayesuvius.learning.iteration import Step
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Table
-from bayesuvius.options import generator, next_seed, whole
+from bayesuvius.options import generator, next_seed, one_of, whole
 from bayesuvius.temporal import emissions, parameters, sequences, sparse
 from bayesuvius.temporal.emissions import Categorical, Emission, Gaussian, Given, Poisson
 from bayesuvius.temporal.fitting import climb
@@ -202,7 +202,8 @@ class HMM(ByValue):
         gains no more than `tolerance` for each step of the data.
         """
         seen, layout = self._read(sequences)
-        kept, source = {fixed} if isinstance(fixed, str) else set(fixed), generator(seed)
+        layout.refuse_rows(sequences)
+        kept, source = set(several(fixed or (), ())), generator(seed)
         if unknown := kept - {"initial", "transition", "emission"}:
             raise ModelError(
                 f"fixed= takes 'initial', 'transition' and 'emission', not {listing(unknown)}"
@@ -264,11 +265,8 @@ class HMM(ByValue):
             if isinstance(states, Iterable)
             else range(whole("states", states, 1, 2**16))
         )
-        count = len(labels)
-        if emission not in _KINDS:
-            raise ModelError(
-                f"emission must be one of {listing(_KINDS)}.{suggestion(emission, _KINDS)}"
-            )
+        count = whole("the number of states", len(labels))
+        emission = one_of("emission", emission, _KINDS)
         like: Emission
         if emission == "categorical":
             symbols = labels_in(data, many=sequences.are_many(data, 1))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from bayesuvius._core import temporal as core
 from bayesuvius.arrays import Floats
 from bayesuvius.errors import DataError, ModelError
-from bayesuvius.labels import Name, is_missing, listing
+from bayesuvius.labels import Name, is_missing, listing, several
 from bayesuvius.learning.iteration import Coordinates, Step
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes.gaussian import Gaussian
@@ -228,7 +228,7 @@ class Kalman(ByValue):
         progress: bool = True,
     ) -> Kalman:
         """A new model, by EM from this one. `estimate` names the parameters to change."""
-        names = {estimate} if isinstance(estimate, str) else set(estimate)
+        names = set(several(estimate, ()))
         if not names or names - set(ESTIMABLE):
             raise ModelError(f"estimate= takes some of {listing(ESTIMABLE)}; got {estimate!r}")
         for name in names & set(_MATRICES):
@@ -237,6 +237,7 @@ class Kalman(ByValue):
                     f"{name} cannot be estimated, since it or its noise varies in time"
                 )
         seen, drifts, layout = self._read(readings, controls)
+        layout.refuse_rows(readings)
         if np.isnan(seen).all():
             raise DataError("there are no readings to fit")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Set, Sized
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -58,6 +58,15 @@ class Layout(NamedTuple):
         if totals[sequence := int(totals.argmin())] == -np.inf:
             raise impossible(locate(self.spans()[sequence]), sequence if self.many else None)
 
+    def refuse_rows(self, given: Any) -> None:
+        """A fit must not take a column of rows, such as `[[1], [2]]`, for many sequences."""
+        single = len(self.ends) > 1 and (np.diff(self.ends, prepend=0) == 1).all()
+        if single and isinstance(given, list | tuple) and depth(given) == 2:
+            raise DataError(
+                f"this reads as {len(self.ends):,} sequences of one step each; if it is one "
+                "sequence, give a flat list or an array"
+            )
+
 
 def impossible(step: int, sequence: int | None = None) -> ImpossibleEvidence:
     """The error for an observation of probability zero."""
@@ -107,6 +116,10 @@ def read_symbols(given: Any, variable: Variable, *, counted: bool = False) -> Co
     """Each label's position, and -1 for a gap. `counted` says that the labels are 0, 1, 2, ..."""
     if isinstance(given, str):
         given = list(given)
+    elif isinstance(given, np.ma.MaskedArray) and depth(given) == 1:
+        given = given.ravel().tolist()
+    elif isinstance(given, np.ndarray) and not given.dtype.isnative:
+        given = given.astype(given.dtype.newbyteorder())
     if counted and isinstance(given, list | np.ndarray) and depth(given) == 1:
         numbers = np.asarray(given).ravel()
         whole = numbers.dtype.kind in "iu" and len(numbers)
@@ -132,6 +145,8 @@ def read_symbols(given: Any, variable: Variable, *, counted: bool = False) -> Co
 
 def read_numbers(given: Any, width: int | None, subject: str = "the observations") -> Floats:
     """A row of numbers for each step, with NaN for a gap. Do not write to it."""
+    if not isinstance(given, Sized) or isinstance(given, Set):
+        raise DataError(f"{subject} must be a list, an array or a frame, not {given!r}")
     if hasattr(given, "columns") or isinstance(given, Mapping):
         frame = frame_of(given)
         given = np.column_stack([frame.numbers(name) for name in frame.columns])

@@ -126,10 +126,11 @@ def split(parent: Any, variables: Mapping[Name, Any]) -> tuple[Name, int]:
 
 
 def _nodes(given: Iterable[Node]) -> list[Node]:
-    nodes = list(given.nodes if isinstance(given, BayesNet) else given)
-    for node in nodes:
+    nodes = given.nodes if isinstance(given, BayesNet) else given
+    listed = list(nodes) if isinstance(nodes, Iterable) else [nodes]
+    for node in listed:
         if not isinstance(node, Node) or isinstance(node._variable, Continuous):
             raise ModelError(
                 f"a slice is a list of discrete nodes such as bv.Table, not of {node!r}"
             )
-    return nodes
+    return listed
