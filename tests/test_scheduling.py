@@ -137,3 +137,21 @@ def test_the_gantt_chart_shows_names_as_text():
 def test_bad_input_names_its_cause(make, cause):
     with pytest.raises(bv.Error, match=cause):
         make()
+
+
+@pytest.mark.parametrize("likely", [2, 2.01, 3.3, 4.5, 7])
+@pytest.mark.parametrize("samples", [1000, 400_000])
+def test_three_estimates_give_the_beta_distribution(likely, samples):
+    runs = Project([Activity("a", (2, likely, 7))]).simulate(samples, seed=0)
+    skew = (likely - 2) / 5
+    levels = stats.beta(1 + 4 * skew, 5 - 4 * skew, 2, 5).cdf(runs.durations)
+    assert stats.kstest(levels, "uniform").pvalue > 1e-3
+    assert stats.chisquare(np.histogram(levels, samples // 100, (0, 1))[0]).pvalue > 1e-3
+
+
+def test_a_calendars_dates_are_not_taken_for_events():
+    dates = {"start": ["2024-01-01", "2024-01-06"], "end": ["2024-01-05", "2024-01-11"]}
+    sheet = {"task": ["a", "b"], "needs": ["", "a"], "duration": [4, 6], **dates}
+    with pytest.raises(bv.DataError, match=r"holds dates.*predecessors="):
+        Project(sheet)
+    assert Project(sheet, predecessors="needs").duration == 10

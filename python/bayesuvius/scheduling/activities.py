@@ -14,6 +14,7 @@ from bayesuvius.errors import DataError, ModelError
 from bayesuvius.labels import Name, is_missing, listing, reading, several
 
 _ESTIMATES = ("optimistic", "likely", "pessimistic")
+_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d")
 # Each part of an activity, and the headings under which it is found by itself.
 _HEADINGS = {
     "activity": ("activity", "task", "name", "id"),
@@ -122,6 +123,11 @@ def read_activities(data: Any, frame: Frame, columns: Mapping[str, Name]) -> lis
     events = (
         list(zip(labels("start"), labels("end"), strict=True)) if on_arrows else [None] * frame.rows
     )
+    if on_arrows and "start" not in columns and any(_DATE.match(str(e and e[0])) for e in events):
+        raise DataError(
+            f"{found['start']!r} holds dates, which are not events; name the column that says what "
+            "each activity comes after with predecessors="
+        )
     names = (
         labels("activity") if "activity" in found else [f"{a}-{b}" for a, b in filter(None, events)]
     )

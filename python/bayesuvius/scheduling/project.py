@@ -6,9 +6,9 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,21 +20,14 @@ from bayesuvius.data import Coded, Frame, frame_of, new_frame
 from bayesuvius.errors import ModelError, NotFound
 from bayesuvius.graph.graph import topological_order
 from bayesuvius.labels import Name, listing, reading, suggestion
-from bayesuvius.options import generator, whole
+from bayesuvius.options import between, generator, probability, whole
 from bayesuvius.scheduling.activities import Activity, read_activities
-from bayesuvius.temporal.parameters import ByValue, finite, room
+from bayesuvius.scheduling.durations import Durations
+from bayesuvius.temporal.parameters import ByValue, room
 
 # Slack up to this share of the project's length is rounding.
 _ROUNDING = 1e-12
 _CHUNK_CELLS = 1 << 22
-
-
-class _Times(NamedTuple):
-    """A row for each activity and then each event, and a column for each set of durations."""
-
-    earliest: Floats
-    slack: Floats
-    length: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +50,7 @@ class Simulation:
 
     def quantile(self, share: float) -> float:
         """The deadline that this share of the runs met."""
-        if not 0 <= finite(share, "share") <= 1:
-            raise ModelError(f"share must be from 0 to 1; got {share!r}")
-        return float(np.quantile(self.durations, share))
+        return float(np.quantile(self.durations, probability("share", share)))
 
 
 class Project(ByValue):
@@ -95,8 +86,11 @@ class Project(ByValue):
             self._events
         )
         self._means, self._variances = np.array(moments).T
-        earliest, slack, length = self._times(self._means[:, None])
-        self._earliest, self._slack, self._length = earliest[:, 0], slack[:, 0], float(length[0])
+        earliest, remaining = np.empty((2, count, 1))
+        self._length = float(self._sweep(self._means[:, None], earliest, remaining)[0])
+        self._earliest = earliest[:, 0]
+        slack = self._length - self._earliest - remaining[:, 0]
+        self._slack = np.where(slack > _ROUNDING * self._length, slack, 0)
 
     @property
     def activities(self) -> tuple[Activity, ...]:
@@ -167,12 +161,8 @@ class Project(ByValue):
         """
         if not (variance := self.variance):
             return float(self._length <= _with_rounding(deadline))
-        return (
-            math.erfc(
-                (self._length - float(finite(deadline, "deadline"))) / math.sqrt(2 * variance)
-            )
-            / 2
-        )
+        lateness = self._length - between("deadline", deadline)
+        return math.erfc(lateness / math.sqrt(2 * variance)) / 2
 
     def simulate(
         self, samples: int = 100_000, *, seed: int | None = None, progress: bool = True
@@ -183,14 +173,20 @@ class Project(ByValue):
         variance gives a gamma distribution.
         """
         source, lengths = generator(seed), room("the simulation", whole("samples", samples))
-        critical, width = np.zeros(len(self._means)), max(_CHUNK_CELLS // len(self._means), 256)
+        nodes, laws = len(self._means), list(map(Durations, self._activities))
+        critical, width = np.zeros(nodes), min(max(_CHUNK_CELLS // nodes, 256), len(lengths))
+        durations, earliest, remaining = np.zeros((3, nodes, width))
         for start in tracked(range(0, len(lengths), width), "simulating", progress=progress):
             part = lengths[start : start + width]
-            durations = np.zeros((len(self._means), len(part)))
-            for row, activity in zip(durations, self._activities, strict=False):
-                row[:] = _draw(activity, len(part), source)
-            _, slack, part[:] = self._times(durations)
-            critical += (slack == 0).sum(axis=1)
+            own = slice(len(part))
+            for row, law in zip(durations, laws, strict=False):
+                row[own] = law.draw(len(part), source)
+            part[:] = self._sweep(durations[:, own], earliest[:, own], remaining[:, own])
+            least = part * (1 - _ROUNDING)
+            critical += [
+                np.count_nonzero(before + after >= least)
+                for before, after in zip(earliest[:, own], remaining[:, own], strict=True)
+            ]
         return Simulation(
             lengths, dict(zip(self._names, (critical / len(lengths)).tolist(), strict=False))
         )
@@ -213,17 +209,19 @@ class Project(ByValue):
         ax.legend(loc="upper right")
         return ax
 
-    def _times(self, durations: Floats) -> _Times:
-        finish, remaining = np.empty_like(durations), np.empty_like(durations)
-        earliest = np.empty_like(durations)
+    def _sweep(self, durations: Floats, earliest: Floats, remaining: Floats) -> Floats:
+        """Fills in the time before each node starts and from then on, and gives the whole length.
+
+        There is a row for each activity and then each event, and a column for each run.
+        """
+        # On the way forward, `remaining` holds the finishes.
         for node in self._order:
-            earliest[node] = finish[self._before[node]].max(axis=0, initial=0)
-            finish[node] = earliest[node] + durations[node]
+            earliest[node] = _latest(remaining, self._before[node])
+            np.add(earliest[node], durations[node], out=remaining[node])
+        length = remaining.max(axis=0)
         for node in reversed(self._order):
-            remaining[node] = durations[node] + remaining[self._after[node]].max(axis=0, initial=0)
-        length = finish.max(axis=0)
-        slack = length - earliest - remaining
-        return _Times(earliest, np.where(slack > _ROUNDING * length, slack, 0), length)
+            np.add(durations[node], _latest(remaining, self._after[node]), out=remaining[node])
+        return length
 
     def _critical_after(self, node: int | None) -> list[int]:
         """The critical nodes that start just as this one ends; for none, those that start first."""
@@ -290,16 +288,9 @@ def _arcs(activities: tuple[Activity, ...]) -> tuple[list[Name], list[tuple[int,
     return [name for _, name in events.values()], list(dict.fromkeys(arcs))
 
 
-def _draw(activity: Activity, count: int, source: np.random.Generator) -> Any:
-    mean, variance = activity.moments
-    if not variance:
-        return mean
-    if not isinstance(activity.duration, tuple):
-        return source.gamma(mean**2 / variance, variance / mean, count)
-    low, mode, high = activity.duration
-    skew = (mode - low) / (high - low)
-    return low + (high - low) * source.beta(1 + 4 * skew, 5 - 4 * skew, count)
+def _latest(times: Floats, nodes: list[int]) -> Any:
+    return reduce(np.maximum, map(times.__getitem__, nodes)) if nodes else 0.0
 
 
 def _with_rounding(deadline: float) -> float:
-    return float(finite(deadline, "deadline")) * (1 + _ROUNDING)
+    return between("deadline", deadline) * (1 + _ROUNDING)
