@@ -233,3 +233,10 @@ def test_a_decision_on_a_large_network(network):
 def test_bad_input_names_its_cause(make, cause):
     with pytest.raises(bv.Error, match=cause):
         make()
+
+
+@pytest.mark.parametrize("parents", [{"a", "b"}, ["a", "a"], [["a"], "b"]])
+def test_decisions_and_utilities_need_parents_in_an_order(parents):
+    for kind in (Decision, Utility):
+        with pytest.raises(bv.ModelError, match="the parents of 'd' must be"):
+            kind("d", [0, 1], parents)

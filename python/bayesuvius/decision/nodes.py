@@ -10,41 +10,21 @@ from numpy.typing import ArrayLike
 
 from bayesuvius.arrays import Floats, frozen
 from bayesuvius.errors import ModelError
-from bayesuvius.labels import Label, Name, Names, listing, several
+from bayesuvius.labels import Label, Name, Names, listing
 from bayesuvius.nodes import Table
+from bayesuvius.nodes.node import Family, ordered_parents
 from bayesuvius.temporal.parameters import ByValue, finite
 from bayesuvius.variable import Variable
 
 
-def _parents(name: Name, given: Names) -> tuple[Name, ...]:
-    parents = tuple(several(given, ()))
-    if isinstance(given, set | frozenset) or len(set(parents)) < len(parents):
-        raise ModelError(
-            f"the parents of {name!r} must be a list of different names, not {given!r}"
-        )
-    return parents
+class Decision(Family, ByValue):
+    """A choice among `states`, made once the `parents` are known.
 
-
-class Decision(ByValue):
-    """A choice among `states`, made once the `parents` are known."""
+    It also knows all that earlier decisions knew and chose.
+    """
 
     def __init__(self, name: Name, states: Iterable[Label], parents: Names = ()) -> None:
-        self._variable, self._parents = Variable(name, states), _parents(name, parents)
-
-    @property
-    def name(self) -> Name:
-        """The decision's name."""
-        return self._variable.name
-
-    @property
-    def states(self) -> tuple[Label, ...]:
-        """The actions."""
-        return self._variable.states
-
-    @property
-    def parents(self) -> tuple[Name, ...]:
-        """What is known when it is made, besides all that earlier decisions knew and chose."""
-        return self._parents
+        self._variable, self._parents = Variable(name, states), ordered_parents(name, parents)
 
     def _arguments(self) -> dict[str, Any]:
         return {"name": self.name, "states": self.states, "parents": list(self._parents)}
@@ -66,7 +46,7 @@ class Utility(ByValue):
     def __init__(
         self, name: Name, values: ArrayLike | Mapping[Any, float], parents: Names = ()
     ) -> None:
-        self._name, self._parents = Variable(name, [0]).name, _parents(name, parents)
+        self._name, self._parents = Variable(name, [0]).name, ordered_parents(name, parents)
         self._keys = tuple(values) if isinstance(values, Mapping) else None
         given = list(values.values()) if isinstance(values, Mapping) else values
         self._values = finite(given, f"the utility {name!r}")

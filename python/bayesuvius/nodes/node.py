@@ -14,24 +14,26 @@ from bayesuvius.labels import Label, Name, Names, several
 from bayesuvius.variable import Variable
 
 
-class Node(ABC):
-    """A variable, its parents, and how it depends on them."""
+def ordered_parents(name: Name, parents: Names) -> tuple[Name, ...]:
+    """One name, or different names in an order."""
+    if isinstance(parents, set | frozenset):
+        raise ModelError(f"the parents of {name!r} must be in an order: give a list, not a set")
+    ordered = tuple(parents if type(parents) is list else several(parents, ()))
+    try:
+        distinct = len(set(ordered)) == len(ordered)
+    except TypeError:
+        distinct = False
+    if not distinct:
+        raise ModelError(f"the parents of {name!r} must be different names, not {parents!r}")
+    return ordered
 
-    __slots__ = ("_miss", "_parents", "_variable")
 
-    def __init__(self, name: Name, states: Iterable[Label], parents: Names) -> None:
-        self._variable = Variable(name, states)
-        # The furthest that a row, as given, was from a sum of one.
-        self._miss = 0.0
-        if isinstance(parents, set | frozenset):
-            raise ModelError(f"the parents of {name!r} must be in an order: give a list, not a set")
-        self._parents = tuple(parents if type(parents) is list else several(parents, ()))
-        try:
-            distinct = len(set(self._parents)) == len(self._parents)
-        except TypeError:
-            distinct = False
-        if not distinct:
-            raise ModelError(f"the parents of {name!r} must be different names, not {parents!r}")
+class Family:
+    """A variable and its parents."""
+
+    __slots__ = ("_parents", "_variable")
+    _variable: Variable
+    _parents: tuple[Name, ...]
 
     @property
     def name(self) -> Name:
@@ -47,6 +49,17 @@ class Node(ABC):
     def parents(self) -> tuple[Name, ...]:
         """The parents' names, in the order given."""
         return self._parents
+
+
+class Node(Family, ABC):
+    """A variable, its parents, and how it depends on them."""
+
+    __slots__ = ("_miss",)
+
+    def __init__(self, name: Name, states: Iterable[Label], parents: Names) -> None:
+        self._variable, self._parents = Variable(name, states), ordered_parents(name, parents)
+        # The furthest that a row, as given, was from a sum of one.
+        self._miss = 0.0
 
     @abstractmethod
     def bind(self, parents: Sequence[Variable]) -> Node:
