@@ -158,3 +158,40 @@ def test_an_environments_own_error_reaches_the_caller():
 def test_bad_input_names_its_cause(make, cause):
     with pytest.raises(bv.Error, match=cause):
         make()
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("penalty", [-1e12, -1e20])
+def test_a_huge_penalty_only_forbids_its_action(method, penalty):
+    rng = np.random.default_rng(0)
+    transition, reward = rng.dirichlet(np.full(8, 0.2), (8, 4)), rng.random((8, 4))
+    reward[:, 3] = penalty
+    allowed = MDP(transition[:, :3], reward[:, :3], discount=0.95).solve()
+    found = MDP(transition, reward, discount=0.95).solve(method=method)
+    np.testing.assert_allclose(found.values, allowed.values, rtol=1e-8)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_ruinous_state_does_not_blur_the_others_values(method):
+    staying = np.repeat(np.eye(2)[:, None], 2, axis=1)
+    found = MDP(staying, [[1, 0.99], [-1e9, -1e9]], discount=0.95).solve(method=method)
+    assert found.values == pytest.approx([20, -2e10], rel=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", METHODS)
+def test_values_of_zero_settle(method):
+    found = MDP([[[1], [1]]], [[-1, 0]], discount=0.9).solve(method=method)
+    assert (found.policy.tolist(), found.expected_return) == ([1], 0)
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        {0: {0: [(1.0, 0, 1.0, True)], 1: [(1.0, 0, 5.0, True)]}},
+        {0: {0: [(0.5, 1, 0.0, True), (0.5, 1, 0.0, False)]}, 1: {0: [(1.0, 0, 1.0, False)]}},
+    ],
+)
+def test_a_state_that_is_not_quite_terminal_is_refused(listed):
+    with pytest.raises(bv.ModelError, match="both end and go on"):
+        MDP.from_gymnasium(type("Environment", (), {"P": listed}), discount=0.9)

@@ -16,9 +16,9 @@ from bayesuvius.decision.diagram import AnyNode, InfluenceDiagram
 from bayesuvius.decision.nodes import Decision, Utility
 from bayesuvius.decision.rule import first_best
 from bayesuvius.errors import ConvergenceWarning, ModelError
-from bayesuvius.labels import Label, listing, several, suggestion
+from bayesuvius.labels import Label, listing, several
 from bayesuvius.nodes import Table
-from bayesuvius.options import whole
+from bayesuvius.options import not_negative, one_of, whole
 from bayesuvius.temporal import parameters, sparse
 from bayesuvius.temporal.markov import starting
 from bayesuvius.temporal.parameters import ByValue, distributions, finite, is_sparse, room, shaped
@@ -97,6 +97,7 @@ class MDP(ByValue):
         self._rows = rows
         self._rewards = sparse.read_only(csr_array((earned, heads, rows.indptr), shape=rows.shape))
         self._expected = np.bincount(tails, earned * rows.data).reshape(self._shape)
+        self._evenness = _evenness(self._expected)
         with_start = vstack([rows, csr_array(self._initial[None])], format="csr")
         self._core = core.Process(choices, sparse.compressed(with_start), earned)
 
@@ -130,9 +131,13 @@ class MDP(ByValue):
         live = sparse.reaching(onward, initial > 0)
         terminal = np.unique(heads[final & live[tails // choices]])
         # Rows that an episode never uses say nothing about how it ends.
-        if (live[terminal] & (initial[terminal] == 0)).any():
+        used = (live & ~np.isin(np.arange(count), terminal))[tails // choices]
+        # An episode that starts in such a state acts there. By default, only if all states are.
+        started = (initial > 0) & (hasattr(inner, "initial_state_distrib") or not used.any())
+        acts = ~used & started[tails // choices] & ((earned != 0) | ~final)
+        if acts.any() or np.isin(heads[used & ~final], terminal).any():
             raise ModelError(
-                "the environment has a state that ends an episode only sometimes; use a learner"
+                "the environment has a state in which episodes both end and go on; use a learner"
             )
         rows = csr_array((chances, places), shape=shape)
         rewards = csr_array((earned * chances / rows[tails, heads], places), shape=shape)
@@ -188,13 +193,8 @@ class MDP(ByValue):
         `method` is `"value_iteration"`, `"policy_iteration"` or `"policy_gradient"`, which climbs
         the exact natural gradient of a softmax policy and ends on its likeliest actions.
         """
-        if method not in _METHODS:
-            raise ModelError(
-                f"method must be one of {listing(_METHODS)}.{suggestion(method, _METHODS)}"
-            )
-        if not finite(tolerance, "tolerance") >= 0:
-            raise ModelError(f"tolerance must not be negative; got {tolerance!r}")
-        worths = self._room()
+        method, tolerance = one_of("method", method, _METHODS), not_negative("tolerance", tolerance)
+        worths, tolerance = self._room(), tolerance * self._evenness
         if method != "value_iteration":
             return self._improve(tolerance, softly=method == "policy_gradient", progress=progress)
         if self._horizon is None:
@@ -249,7 +249,10 @@ class MDP(ByValue):
             gains = _advantages(shares, worths)
             # No policy is better than this one by more than the largest gain at every step.
             steps = self._horizon or 1 / (1 - self._discount)
-            if gains.max() <= np.abs(worths).max() * max(tolerance / steps, 1e-13):
+            # A huge penalty on an action that is not taken must not set the scale. The last
+            # term allows for the share that a softmax always leaves to it.
+            scale = (shares * (np.abs(worths) + np.abs(self._expected))).sum(axis=-1).max()
+            if gains.max() <= scale * max(tolerance / steps, 1e-13) + 1e-100 * np.ptp(worths):
                 break
             if softly:
                 # The natural gradient is the advantages, and its steps may grow (Xiao, 2022).
@@ -349,6 +352,13 @@ def timing(discount: float, horizon: int | None) -> tuple[float, int | None]:
             "a return may be infinite unless there is a discount= below 1, or a horizon="
         )
     return float(discount), None if horizon is None else whole("horizon", horizon)
+
+
+def _evenness(rewards: NDArray[Any]) -> float:
+    """Below 1 where a few huge rewards would let a relative tolerance swamp the ordinary ones."""
+    sizes = np.abs(rewards[rewards != 0])
+    some = np.sort(sizes[:: 1 + len(sizes) // 1000])
+    return min(1.0, float(100 * some[len(some) // 10] / sizes.max())) if len(some) else 1.0
 
 
 def _softmax(logits: Floats) -> Floats:
