@@ -19,8 +19,9 @@ from bayesuvius.data.vectors import (
     read_numbers,
     read_weights,
 )
-from bayesuvius.errors import DataError, ModelError
+from bayesuvius.errors import DataError
 from bayesuvius.labels import Label
+from bayesuvius.options import whole
 from bayesuvius.variable import Variable
 
 __all__ = [
@@ -221,8 +222,7 @@ def uplift_bins(
 ) -> UpliftBins:
     """Up to `bins` bins of about equal size. Rows with equal predictions stay together."""
     values, scores, arms = _experiment(outcome, uplift, treatment, treated)
-    if not isinstance(bins, int | np.integer) or not 1 <= bins <= len(values):
-        raise ModelError(f"bins must be a whole number from 1 to {len(values):,}, not {bins!r}")
+    bins = whole("bins", bins, 1, len(values))
     edges = np.unique(np.quantile(-scores, np.arange(1, bins + 1) / bins, method="inverted_cdf"))
     places = edges.searchsorted(-scores)
     cells = 2 * places + arms

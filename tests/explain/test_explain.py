@@ -138,3 +138,12 @@ def test_plots_name_their_bars():
     assert len(tornado.patches) == 10
     bars = bv.explain.impact(net, "lung", evidence).plot()
     assert [label.get_text() for label in bars.get_yticklabels()] == ["xray = yes"]
+
+
+@pytest.mark.parametrize("explain", [bv.explain.impact, bv.explain.information_gain])
+def test_a_target_without_states_is_named(explain):
+    net = bv.BayesNet([bv.Gaussian("x"), bv.Gaussian("y", weights={"x": 1})])
+    with pytest.raises(bv.ModelError, match="'x' is continuous"):
+        explain(net, "x", {"y": 1.0})
+    with pytest.raises(bv.ModelError, match="not dict"):
+        explain({"x": [1]}, "x", {"y": 1.0})

@@ -25,7 +25,7 @@ from bayesuvius.inference.findings import items_of
 from bayesuvius.labels import Name, find, listing
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Table
-from bayesuvius.options import generator, whole
+from bayesuvius.options import between, generator, whole
 
 # Past this many cells in one table, a model is asked for the formula's factorised equivalent.
 _LARGE_TABLE = 1 << 14
@@ -46,8 +46,7 @@ class Resampled:
 
     def interval(self, level: float = 0.95) -> tuple[Factor, Factor]:
         """The lower and upper ends of each cell's percentile interval."""
-        if not 0 < level < 1:
-            raise ModelError(f"the level must lie between 0 and 1, not {level!r}")
+        level = between("level", level, 0, 1)
         lower, upper = np.quantile(self.draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
         return self._like(lower), self._like(upper)
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from bayesuvius._runtime import tracked
 from bayesuvius.arrays import Floats
-from bayesuvius.errors import DataError
+from bayesuvius.errors import DataError, ModelError
 from bayesuvius.evidence import Evidence, Likelihood, OneOf
 from bayesuvius.explain.ranking import Ranking, labelled
 from bayesuvius.inference import Model
 from bayesuvius.inference.findings import items_of
 from bayesuvius.labels import Label, Name, Names
+from bayesuvius.variable import Variable
 
 
 def information_gain(
@@ -33,7 +34,7 @@ def information_gain(
     """
     from scipy.special import entr, rel_entr
 
-    known, variable = _by_name(model, evidence), model._variable(target)
+    known, variable = _by_name(model, evidence), _discrete(model, target)
     chances = model.query([variable.name], known, progress=progress).values
     if candidates is None:
         seen = {n for n, finding in known.items() if not isinstance(finding, Likelihood | OneOf)}
@@ -73,7 +74,7 @@ def impact(
     """
     from scipy.special import logit
 
-    known, variable = _by_name(model, evidence), model._variable(target)
+    known, variable = _by_name(model, evidence), _discrete(model, target)
     chances = model.query([variable.name], known, progress=progress).values
     position = int(chances.argmax()) if state is None else variable.position(state)
     without = np.array(
@@ -111,8 +112,16 @@ def conflicts(model: Model, evidence: Evidence, *, progress: bool = True) -> Ran
 
 
 def _by_name(model: Model, evidence: Evidence) -> dict[Name, Any]:
+    if not isinstance(model, Model):
+        raise ModelError(f"a network or a factor graph is needed, not {type(model).__name__}")
     items = [] if evidence is None else items_of(evidence, "evidence")
     return {model._variable(name).name: finding for name, finding in items}
+
+
+def _discrete(model: Model, target: Name) -> Variable:
+    if not (variable := model._variable(target)).states:
+        raise ModelError(f"{target!r} is continuous, and this needs a target with states")
+    return variable
 
 
 def _named(known: dict[Name, Any]) -> dict[str, Any]:

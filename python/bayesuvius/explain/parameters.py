@@ -20,6 +20,7 @@ from bayesuvius.explain.cells import Cells
 from bayesuvius.explain.ranking import Ranking
 from bayesuvius.labels import Label, Name
 from bayesuvius.network import BayesNet
+from bayesuvius.options import probability, share
 
 
 def sensitivity(
@@ -90,9 +91,7 @@ class Sensitivity(Ranking):
 
     def tornado(self, spread: float = 0.1) -> Ranking:
         """The posterior with each parameter `spread` lower and higher, within 0 and 1."""
-        if not 0 < spread <= 1:
-            raise ModelError(f"spread must be above 0 and at most 1, not {spread!r}")
-        values = self._cells.values
+        spread, values = share("spread", spread), self._cells.values
         lower, higher = (self._after((values + by).clip(0, 1) - values) for by in (-spread, spread))
         swing = abs(higher - lower)
         columns = self._cells.columns(self._cells.free, lower=lower, higher=higher, swing=swing)
@@ -111,11 +110,9 @@ class Sensitivity(Ranking):
                 (self._chances[best] - self._chances[r], own - self._joint_slopes(r))
                 for r in rivals
             ]
-        elif 0 <= threshold <= 1:
-            margin = self.probability - threshold
-            gaps = [(margin, self._derivatives + margin * self._evidence_slopes)]
         else:
-            raise ModelError(f"threshold must be from 0 to 1, not {threshold!r}")
+            margin = self.probability - probability("threshold", threshold)
+            gaps = [(margin, self._derivatives + margin * self._evidence_slopes)]
         values = self._cells.values
         change = np.full(len(values), np.inf)
         for margin, slopes in gaps:

@@ -15,7 +15,7 @@ from bayesuvius.models.trees.grown import Grown, depth_limit, training_matrix
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Table
 from bayesuvius.nodes.tree import AtMost, Tree
-from bayesuvius.options import between, one_of, whole
+from bayesuvius.options import not_negative, one_of, whole
 
 # In a tree's image, the state of a node that the row does not reach.
 NULL = "(null)"
@@ -56,7 +56,7 @@ class DecisionTree(Classifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree, and prune it."""
         entropy = one_of("criterion", self.criterion, ("gini", "entropy")) == "entropy"
-        price = 0.0 if self.ccp_alpha == 0 else between("ccp_alpha", self.ccp_alpha, 0)
+        price = not_negative("ccp_alpha", self.ccp_alpha)
         least = whole("min_samples_leaf", self.min_samples_leaf, 1)
         features = read_features(X)
         matrix, levels = training_matrix(features, self.categorical)

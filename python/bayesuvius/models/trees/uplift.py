@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -16,25 +17,26 @@ from bayesuvius.errors import DataError
 from bayesuvius.labels import Label, Names
 from bayesuvius.models.estimator import Estimator, read_features
 from bayesuvius.models.trees.grown import Grown, depth_limit, training_matrix
-from bayesuvius.options import between, one_of, seed_of, whole
+from bayesuvius.options import between, one_of, seed_of, share, whole
 
 TYPES = ("persuadable", "sure thing", "lost cause", "sleeping dog")
 _CRITERIA = ("euclidean", "kl", "delta_delta")
 _FEWEST_IN_ARM = 4
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _Uplift(Estimator):
     _accepts_gaps = True
-    criterion: str
-    max_depth: int | None
-    min_samples_leaf: int
-    min_samples_arm: int
-    honest: bool
-    categorical: Names
-    unseen: str
-    seed: int
-    progress: bool
-    feature_importances_: Floats
+    criterion: str = "euclidean"
+    max_depth: int | None = 3
+    min_samples_leaf: int = 100
+    min_samples_arm: int = 10
+    honest: bool = True
+    categorical: Names = ()
+    unseen: str = "error"
+    seed: int = 0
+    progress: bool = True
+    feature_importances_: Floats = field(init=False)
 
     def _sampling(self, features: int) -> tuple[int, float, int]:
         """The trees, the share of the rows that each draws, and the features that a node tries."""
@@ -52,7 +54,7 @@ class _Uplift(Estimator):
             raise DataError(f"each arm needs at least {_FEWEST_IN_ARM} rows, and one has {fewest}")
         if criterion == "kl" and not np.isin(outcome, (0, 1)).all():
             raise DataError("criterion='kl' needs an outcome of 0 and 1; use 'euclidean'")
-        trees, share, tried = self._sampling(len(levels))
+        trees, drawn, tried = self._sampling(len(levels))
         # Sums of squares about the mean keep their digits.
         centre = 0.0 if criterion == "kl" else float(outcome.mean())
         parts = core.grow_uplift(
@@ -64,7 +66,7 @@ class _Uplift(Estimator):
                 whole("min_samples_leaf", self.min_samples_leaf, 1),
                 tried,
             ),
-            (trees, share, bool(self.honest), seed_of(self.seed)),
+            (trees, drawn, bool(self.honest), seed_of(self.seed)),
             bool(self.progress),
         )
         self._grown, self._source = (
@@ -111,27 +113,6 @@ class UpliftTree(_Uplift):
     valid. `min_samples_leaf` and `min_samples_arm` count the rows that choose the splits.
     """
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "euclidean",
-        max_depth: int | None = 3,
-        min_samples_leaf: int = 100,
-        min_samples_arm: int = 10,
-        honest: bool = True,
-        categorical: Names = (),
-        unseen: str = "error",
-        seed: int = 0,
-        progress: bool = True,
-    ) -> None:
-        self.criterion, self.max_depth, self.min_samples_leaf = (
-            criterion,
-            max_depth,
-            min_samples_leaf,
-        )
-        self.min_samples_arm, self.honest, self.categorical = min_samples_arm, honest, categorical
-        self.unseen, self.seed, self.progress = unseen, seed, progress
-
     def _uplifts(self) -> tuple[Floats, Floats]:
         """Each node's uplift and its standard error."""
         rows, sums, squares = (self._grown.sums[:, moment::3] for moment in range(3))
@@ -163,6 +144,7 @@ class UpliftTree(_Uplift):
         return self._grown.text(lambda leaf: f"{uplifts[leaf]:+.4g} (stderr {stderrs[leaf]:.2g})")
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class UpliftForest(_Uplift):
     """The mean of many uplift trees, each on `max_samples` of the rows.
 
@@ -170,39 +152,16 @@ class UpliftForest(_Uplift):
     up. The other options are `UpliftTree`'s.
     """
 
-    def __init__(
-        self,
-        *,
-        n_estimators: int = 100,
-        criterion: str = "euclidean",
-        max_depth: int | None = 10,
-        min_samples_leaf: int = 50,
-        min_samples_arm: int = 10,
-        max_samples: float = 0.5,
-        max_features: int | None = None,
-        honest: bool = True,
-        categorical: Names = (),
-        unseen: str = "error",
-        seed: int = 0,
-        progress: bool = True,
-    ) -> None:
-        self.n_estimators, self.max_samples, self.max_features = (
-            n_estimators,
-            max_samples,
-            max_features,
-        )
-        self.criterion, self.max_depth, self.min_samples_leaf = (
-            criterion,
-            max_depth,
-            min_samples_leaf,
-        )
-        self.min_samples_arm, self.honest, self.categorical = min_samples_arm, honest, categorical
-        self.unseen, self.seed, self.progress = unseen, seed, progress
+    max_depth: int | None = 10
+    min_samples_leaf: int = 50
+    n_estimators: int = 100
+    max_samples: float = 0.5
+    max_features: int | None = None
 
     def _sampling(self, features: int) -> tuple[int, float, int]:
         tried = math.ceil(math.sqrt(features)) if self.max_features is None else self.max_features
         return (
             whole("n_estimators", self.n_estimators, 1, 10**6),
-            1.0 if self.max_samples == 1 else between("max_samples", self.max_samples, 0, 1),
+            share("max_samples", self.max_samples),
             whole("max_features", tried, 1, features),
         )
