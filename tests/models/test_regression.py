@@ -183,3 +183,12 @@ def test_scikit_learns_conventions(data):
         model.predict(x.to_numpy()[:, :1])
     with pytest.raises(bv.DataError, match="in row 1, 'd' is not a state of 'kind'"):
         model.fit(data[["kind"]], data.y).predict({"kind": ["a", "d"]})
+
+
+def test_a_feature_called_y_does_not_hide_the_outcomes_gaps():
+    cells = np.random.default_rng(0).normal(size=(30, 3))
+    cells[0, 2] = cells[1, 1] = np.nan
+    features = {"x": cells[:, 0], "y": cells[:, 1]}
+    model = bv.models.LinearRegression(missing="drop").fit(features, cells[:, 2])
+    expected = np.linalg.lstsq(np.c_[cells[2:, :2], np.ones(28)], cells[2:, 2])[0]
+    assert model.coef_ == pytest.approx(expected[:2])
