@@ -73,3 +73,41 @@ def test_measures_of_data():
     data.loc[3, "a"] = None
     with pytest.raises(bv.DataError, match="row 3, column 'a'"):
         information.correlation(data, "a", "b")
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: x > 3, stats.norm.sf(1)),
+        (lambda x: x > 1.1, stats.norm.sf(0.05)),
+        (lambda x: 3 < x < 3.1, stats.norm.sf(1) - stats.norm.sf(1.05)),
+        (lambda x: max(x - 1, 0), 2 * stats.norm.pdf(0)),
+        (lambda x: math.exp(3 * x), math.exp(3 + 18)),
+        (lambda x: x**3, 13),
+    ],
+)
+def test_the_mean_of_a_function_with_steps_or_kinks(function, expected):
+    net = bv.BayesNet([Gaussian("x", intercept=1.0, variance=4.0)])
+    assert information.expectation(net, function=function) == pytest.approx(expected, rel=1e-7)
+
+
+def test_a_function_with_no_mean_is_refused():
+    with pytest.raises(bv.ModelError, match="too irregular"):
+        information.expectation(bv.BayesNet([Gaussian("x")]), function=lambda x: 1 / (x - 0.1))
+
+
+def test_a_function_is_not_called_on_a_state_that_cannot_occur():
+    net = bv.BayesNet([bv.Table("k", [0, 1, 2], [0, 0.5, 0.5])])
+    assert information.expectation(net, function=math.log) == pytest.approx(math.log(2) / 2)
+
+
+def test_labels_stored_as_floats_are_still_labels():
+    coin = np.tile([0.0, 1.0], 10)
+    assert information.mutual_information({"a": coin, "b": coin}, base=2) == pytest.approx(1)
+
+
+def test_a_constant_column_has_no_variance_left_by_rounding():
+    data = {"a": np.full(30, 0.1), "b": np.arange(30.0)}
+    assert information.entropy(data, "a") == -math.inf
+    with pytest.raises(bv.ModelError, match="'a' does not vary"):
+        information.correlation(data)

@@ -21,6 +21,7 @@ from bayesuvius.graph.ambiguity import known_graph
 from bayesuvius.graph.paths import Path
 from bayesuvius.inference.findings import items_of
 from bayesuvius.inference.mixture import Mixture
+from bayesuvius.information.gaussian import standardized
 from bayesuvius.labels import Name, Names, find, listing
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Gaussian
@@ -72,7 +73,7 @@ class LinearSCM(Saveable):
             raise ModelError(f"the variance of {listing(negative)} is negative")
         tied = graph._numbers(list(dict.fromkeys(name for pair in pairs for name in pair)))
         block = self._noise[np.ix_(tied, tied)]
-        if tied and np.linalg.eigvalsh(_standardized(block)[0])[0] < -1e-9:
+        if tied and np.linalg.eigvalsh(standardized(block)[0])[0] < -1e-9:
             raise ModelError("the covariances are too large for the variances to be possible")
 
     @classmethod
@@ -179,7 +180,7 @@ class LinearSCM(Saveable):
         count = whole("the number of draws", count, 0)
         require_memory("the draws", 24 * count * len(self.variables), "ask for fewer")
         means, loadings = self._reduced({})
-        correlations, scales = _standardized(self._noise)
+        correlations, scales = standardized(self._noise)
         strengths, directions = np.linalg.eigh(correlations)
         root = (loadings * scales) @ (directions * np.sqrt(strengths.clip(0))) @ directions.T
         draws = root @ generator(seed).standard_normal((len(means), count))
@@ -220,7 +221,7 @@ class LinearSCM(Saveable):
         if seen:
             expected, sources = (own[list(seen)] for own in self._reduced(before))
             values = np.array(list(seen.values()))
-            correlations, scales = _standardized(sources @ self._noise @ sources.T)
+            correlations, scales = standardized(sources @ self._noise @ sources.T)
             inverse = np.linalg.pinv(correlations, rtol=1e-12, hermitian=True)
             surprise = (values - expected) / scales
             unexplained = np.abs(correlations @ inverse @ surprise - surprise)
@@ -256,9 +257,3 @@ def _number(value: Any, subject: str, error: type[Error] = ModelError) -> float:
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise error(f"{subject} must be a finite number, not {value!r}")
     return float(value)
-
-
-def _standardized(covariance: Floats) -> tuple[Floats, Floats]:
-    """Correlations and scales, so that no tolerance depends on a variable's units."""
-    scales = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
-    return covariance / np.outer(scales, scales), scales

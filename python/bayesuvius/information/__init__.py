@@ -1,7 +1,7 @@
 """Entropies, divergences and moments.
 
 A `source` is a network, a factor graph, a factor (which is normalised first), a `Mixture`, or data.
-Data with a real column stands for the Gaussian with its moments, and other data for its
+Data with a column of measurements stands for the Gaussian with its moments, and other data for its
 frequencies. Results are in nats unless a `base` is given: 2 for bits.
 """
 

@@ -35,8 +35,17 @@ def of_data(frame: Frame, names: Sequence[Name]) -> Mixture:
             raise DataError(f"{place}, column {name!r} is a gap or infinite; drop or impute it")
     if frame.rows < 2:
         raise DataError("a covariance needs at least two rows")
+    # Measured from its first value, a constant column has a variance of exactly zero.
+    origin = matrix[:, 0].copy()
+    matrix -= origin[:, None]
     covariance = np.cov(matrix).reshape(1, len(names), len(names))
-    return Mixture(tuple(names), np.ones(1), matrix.mean(axis=1)[None], covariance)
+    return Mixture(tuple(names), np.ones(1), (origin + matrix.mean(axis=1))[None], covariance)
+
+
+def standardized(covariance: Floats) -> tuple[Floats, Floats]:
+    """Correlations and scales, so that no tolerance depends on a variable's units."""
+    scales = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
+    return covariance / np.outer(scales, scales), scales
 
 
 def part_of(whole: Mixture, names: Sequence[Name]) -> Mixture:
@@ -63,10 +72,8 @@ def require_gaussian(joint: Mixture) -> None:
 
 def residual_covariance(joint: Mixture, names: Sequence[Name], given: Sequence[Name]) -> Floats:
     """The covariance of what linear regression on `given` leaves of `names`."""
-    covariance, count = part_of(joint, [*names, *given]).covariance, len(names)
-    # On the scale of correlations, units cannot pass for dependence.
-    scales = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
-    unit = covariance / np.outer(scales, scales)
+    unit, scales = standardized(part_of(joint, [*names, *given]).covariance)
+    count = len(names)
     inverse = np.linalg.pinv(unit[count:, count:], rcond=_DETERMINED, hermitian=True)
     left = unit[:count, :count] - unit[:count, count:] @ inverse @ unit[count:, :count]
     varies = left.diagonal() > _DETERMINED
@@ -100,8 +107,8 @@ def mutual_information(
 
 def _whitening(covariance: Floats) -> Floats:
     """Columns of weights that give independent variables of unit variance."""
-    scales = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
-    values, vectors = np.linalg.eigh(covariance / np.outer(scales, scales))
+    unit, scales = standardized(covariance)
+    values, vectors = np.linalg.eigh(unit)
     kept = values > _DETERMINED
     weights: Floats = vectors[:, kept] / np.sqrt(values[kept]) / scales[:, None]
     return weights

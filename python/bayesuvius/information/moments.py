@@ -15,10 +15,9 @@ from bayesuvius.evidence import Evidence
 from bayesuvius.factor import Factor
 from bayesuvius.inference import Mixture
 from bayesuvius.information.gaussian import part_of, residual_covariance
+from bayesuvius.information.quadrature import normal_mean
 from bayesuvius.information.sources import Source, joint_of, names_in, opened
 from bayesuvius.labels import Name, Names, listing, reading, same_name
-
-_QUADRATURE_POINTS = 100
 
 
 def expectation(
@@ -28,7 +27,7 @@ def expectation(
     function: Callable[[float], float] | None = None,
     evidence: Evidence = None,
 ) -> float:
-    """The mean of a variable, or of a `function` of it, which for a Gaussian must be smooth."""
+    """The mean of a variable, or of a `function` of it."""
     source = opened(source)
     joint, _ = _numeric(source, [variable], (), evidence)
     if function is None:
@@ -37,10 +36,10 @@ def expectation(
     if isinstance(source, Frame):
         points, weights = source.numbers(joint.variables[0]), np.full(source.rows, 1 / source.rows)
     elif joint._covariances is not None:
-        offsets, shares = np.polynomial.hermite_e.hermegauss(_QUADRATURE_POINTS)
-        points = (points[:, None] + np.sqrt(joint._covariances[:, 0]) * offsets).ravel()
-        weights = np.outer(weights, shares / shares.sum()).ravel()
-    return float(weights @ np.array([function(point) for point in points]))
+        parts = zip(weights, points, np.sqrt(joint._covariances[:, 0, 0]), strict=True)
+        return float(sum(w * normal_mean(function, mean, std) for w, mean, std in parts if w))
+    possible = weights > 0
+    return float(weights[possible] @ np.array([function(point) for point in points[possible]]))
 
 
 def variance(source: Source, variable: Name = None, *, evidence: Evidence = None) -> float:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from bayesuvius._core.fit import few_values
 from bayesuvius._runtime import require_memory
 from bayesuvius.data import Frame, frame_of
 from bayesuvius.errors import DataError, ModelError
@@ -21,6 +22,8 @@ from bayesuvius.labels import Name, Names, find, several
 # A model, a factor, a `Mixture`, or data.
 Source: TypeAlias = Any
 Opened: TypeAlias = Model | Mixture | Frame
+
+_MOST_LABELS = 20
 
 
 def opened(source: Source) -> Opened:
@@ -47,7 +50,7 @@ def joint_of(
 ) -> tuple[Factor | Mixture, list[list[Name]]]:
     """The joint of all the groups, and each group as a list of names.
 
-    Data gives a Gaussian if a column is real or the question is `numeric`, and else frequencies.
+    Data gives frequencies, unless a column is measured or the question is `numeric`.
     """
     source = opened(source)
     known = {name: name for name in names_in(source)}
@@ -60,9 +63,18 @@ def joint_of(
         raise ModelError("evidence= needs a model")
     if isinstance(source, Mixture):
         return gaussian.part_of(source, names), lists
-    if numeric or any(source.kind(name) == "real" for name in names):
+    if numeric or any(_is_measured(source, name) for name in names):
         return gaussian.of_data(source, names), lists
     return _frequencies(source, names), lists
+
+
+def _is_measured(frame: Frame, name: Name) -> bool:
+    """A few whole numbers that recur are labels, though a gap has made pandas store floats."""
+    if frame.kind(name) != "real":
+        return False
+    most = min(_MOST_LABELS, max(2, frame.rows // 4))
+    few = few_values(np.ascontiguousarray(frame.numbers(name)), most)
+    return few is None or not all(value.is_integer() for value in few[0])
 
 
 def _frequencies(frame: Frame, names: list[Name]) -> Factor:
