@@ -138,3 +138,18 @@ def test_simpsons_paradox():
     gappy = data.assign(g=data.g.where(data.g == 0), a=data.a + data.weight / 1e6)
     [found] = causal.simpson_reversals(gappy, **roles, covariates="g")
     assert set(found.strata) == {(0,), (None,)}
+
+
+def test_an_outcome_that_never_varied_does_not_bound_the_effect_at_zero():
+    data, roles = {"z": [0, 0, 1, 1], "x": [0, 1, 0, 1]}, {"treatment": "x", "outcome": "y"}
+    for bounds in (causal.manski_bounds, causal.iv_bounds, causal.direct_effect_bounds):
+        with pytest.raises(bv.DataError, match="'y' is always 0"):
+            bounds(data | {"y": [0] * 4}, instrument="z", **roles)
+    found = causal.manski_bounds(data | {"y": pd.Categorical([0] * 4, [0, 1])}, **roles)
+    assert (found.lower, found.upper) == (-0.5, 0.5)
+
+
+def test_a_range_does_not_override_what_counts_as_success():
+    data = {"x": [0, 1, 0, 1], "y": [0, 1, 0, 1]}
+    found = causal.manski_bounds(data, treatment="x", outcome="y", success=0, outcome_range=(0, 1))
+    assert (found.lower, found.upper) == (-1, 0)

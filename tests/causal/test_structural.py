@@ -246,3 +246,57 @@ def test_mediation_in_continuous_models():
     assert found.natural_direct == pytest.approx(4, abs=4 * found.diagnostics["natural_direct"])
     assert (found.natural_indirect, found.pure_indirect) == pytest.approx((8, 2))
     assert found.controlled_direct == {2: 7}
+
+
+@pytest.mark.parametrize(("sign", "seen", "expected"), [(1, 0.3, 0.5), (-1, 0, 0.5), (1, 0.6, 1)])
+def test_evidence_takes_in_values_that_differ_only_by_rounding(sign, seen, expected):
+    model = causal.SCM(
+        {"c": lambda w: w, "y": lambda u, v, c: 0.1 * u + 0.2 * v + sign * 0.3 * c},
+        {name: {0: 0.5, 1: 0.5} for name in "uvw"},
+    )
+    assert model.counterfactual("c", {"y": seen})[1] == pytest.approx(expected)
+
+
+def test_tiny_values_are_told_apart():
+    model = causal.SCM({"c": lambda u: u, "y": lambda c: 1e-15 * c}, {"u": {1: 0.5, 2: 0.5}})
+    for method in ("exact", "weighting"):
+        found = model.counterfactual("c", {"y": 2e-15}, method=method, seed=0)
+        assert found[2] == pytest.approx(1)
+
+
+def test_a_mechanisms_integers_do_not_overflow():
+    model = causal.SCM({"n": lambda u: u, "y": lambda n: 3**n % 10}, {"u": stats.geom(0.15)})
+    draws = model.sample(10_000, seed=0)
+    assert draws.y.tolist() == [pow(3, n, 10) for n in draws.n.tolist()]
+
+
+def test_weights_that_rest_on_a_few_draws_are_refused():
+    model = causal.SCM(
+        {"x": lambda u: u, "y": lambda x, v: x + v}, {"u": stats.norm(), "v": stats.norm(0, 0.3)}
+    )
+    with pytest.raises(bv.SamplingError, match="worth only"):
+        model.counterfactual("x", {"y": 5.0}, method="weighting", seed=0)
+
+
+def test_discrete_noise_keeps_its_values_between_whole_numbers():
+    noise = stats.rv_discrete(values=([0, 0.5, 1], [0.4995, 0.001, 0.4995]))
+    assert 0.5 in set(causal.SCM({"x": lambda u: u}, {"u": noise}).sample(10_000, seed=0).x)
+
+
+def test_simulated_mediation_checks_labels():
+    model = causal.SCM(
+        {
+            "t": lambda u: "drug" if u > 0 else "placebo",
+            "m": lambda t: "high" if t == "drug" else "low",
+            "y": lambda m: "cured" if m == "high" else "ill",
+        },
+        {"u": stats.norm()},
+    )
+    roles = {"treatment": "t", "mediators": "m", "outcome": "y", "method": "weighting"}
+    roles |= {"samples": 100, "seed": 0}
+    found = causal.mediation(model, **roles, treated="Drug", success="cured")
+    assert (found.natural_indirect, found.controlled_direct) == (1, {"high": 0, "low": 0})
+    with pytest.raises(bv.ModelError, match="treated= and control="):
+        causal.mediation(model, **roles, success="cured")
+    with pytest.raises(bv.ModelError, match="Did you mean 'cured'"):
+        causal.mediation(model, **roles, treated="drug", success="cure")

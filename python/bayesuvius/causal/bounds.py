@@ -24,6 +24,7 @@ from bayesuvius.errors import DataError, ModelError
 from bayesuvius.factor import Factor
 from bayesuvius.inference import Model
 from bayesuvius.labels import Label, Name
+from bayesuvius.variable import Variable
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def iv_bounds(
     source, counts = _counts(data, [instrument, treatment, outcome], options)
     counts = counts[counts.any(axis=(1, 2))]
     off, on = arms(source.variables[treatment], treated, control)
-    worth = scores(source.variables[outcome], success)
+    worth = scores(_require_range(source.variables[outcome]), success)
     groups, treatments, outcomes = counts.shape
     require_types(groups * treatments * outcomes**treatments, "merge some states")
     # A type gives an outcome for each treatment. The weights are P(treatment, type | instrument),
@@ -127,9 +128,11 @@ def manski_bounds(
     need only leave each potential outcome's mean unchanged.
     """
     names = [treatment] if instrument is None else [instrument, treatment]
-    if outcome_range is None or isinstance(data, Model | Factor):
+    if outcome_range is None or success is not None or isinstance(data, Model | Factor):
         source, counts = _counts(data, [*names, outcome], options)
         variable, worth = source.variables[treatment], scores(source.variables[outcome], success)
+        if outcome_range is None:
+            _require_range(source.variables[outcome])
         sizes, totals = counts.sum(axis=-1), counts @ worth
     else:
         table = complete_table(
@@ -183,7 +186,8 @@ def direct_effect_bounds(
     `treated` and `control` are the instrument's states. A true instrument's bounds all hold zero.
     """
     source, counts = _counts(data, [instrument, treatment, outcome], options)
-    variable, worth = source.variables[instrument], scores(source.variables[outcome], success)
+    variable = source.variables[instrument]
+    worth = scores(_require_range(source.variables[outcome]), success)
     shares = []
     for state in arms(variable, treated, control):
         if not counts[state].any():
@@ -195,6 +199,16 @@ def direct_effect_bounds(
     ends = zip((least[1] - most[0]).tolist(), (most[1] - least[0]).tolist(), strict=True)
     states = source.variables[treatment].states
     return {state: Bounds(*own) for state, own in zip(states, ends, strict=True)}
+
+
+def _require_range(outcome: Variable) -> Variable:
+    """The unseen outcomes range over the states, so a single one would bound the effect at zero."""
+    if len(outcome.states) < 2:
+        raise DataError(
+            f"{outcome.name!r} is always {outcome.states[0]!r}, so what else it could be is "
+            "unknown; make it a categorical with all its states"
+        )
+    return outcome
 
 
 def _counts(data: Any, names: list[Name], options: dict[str, Any]) -> tuple[Source, Floats]:

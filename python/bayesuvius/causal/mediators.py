@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesuvius.causal.linear import LinearSCM
 from bayesuvius.causal.programme import require_types
 from bayesuvius.causal.scm import SCM
+from bayesuvius.causal.simulation import Column, Simulation, variable_of
 from bayesuvius.causal.sources import arms, scores
 from bayesuvius.causal.twins import Assumption, Worlds, require_discrete
 from bayesuvius.errors import ModelError, NotIdentifiable
 from bayesuvius.labels import Label, Name, Names, listing
 from bayesuvius.network import BayesNet
+from bayesuvius.variable import Variable
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,33 @@ class Mediation:
     """The effect with the mediator set to each value, or the mediators to each tuple of them."""
     diagnostics: dict[str, float] | None = None
     """For a simulation, the standard errors of the first four."""
+
+
+class _Roles(NamedTuple):
+    treatment: Name
+    mediators: list[Name]
+    outcome: Name
+    treated: Label
+    control: Label
+    success: Label
+
+    @property
+    def levels(self) -> list[Label]:
+        """A numeric treatment's two values."""
+        return [
+            0 if self.control is None else self.control,
+            1 if self.treated is None else self.treated,
+        ]
+
+    @property
+    def zero(self) -> Any:
+        return 0 if len(self.mediators) == 1 else (0,) * len(self.mediators)
+
+    def setting(self, value: Any) -> dict[Name, Any]:
+        names = self.mediators
+        if len(names) > 1 and not (isinstance(value, tuple) and len(value) == len(names)):
+            raise ModelError(f"each item of at= needs a value for each of {listing(names)}")
+        return dict(zip(names, value if len(names) > 1 else [value], strict=True))
 
 
 def mediation(
@@ -74,44 +104,23 @@ def mediation(
     if not middle:
         raise ModelError("mediation needs at least one mediator")
     values = None if at is None else list(at)
-    levels = (0 if control is None else control, 1 if treated is None else treated)
-    zero = [0 if len(middle) == 1 else (0,) * len(middle)]
-
-    def setting(value: Any) -> dict[Name, Any]:
-        if len(middle) > 1 and not (isinstance(value, tuple) and len(value) == len(middle)):
-            raise ModelError(f"each item of at= needs a value for each of {listing(middle)}")
-        return dict(zip(middle, value if len(middle) > 1 else [value], strict=True))
-
+    roles = _Roles(treatment, middle, outcome, treated, control, success)
     if isinstance(model, LinearSCM):
         start, end = (
-            model._values({treatment: level}, "treatment").popitem()[1] for level in levels
+            model._values({treatment: level}, "treatment").popitem()[1] for level in roles.levels
         )
         total, direct = (
             (end - start) * model._effect(treatment, outcome, own) for own in ([], middle)
         )
         return Mediation(
-            total, direct, total - direct, total - direct, dict.fromkeys(values or zero, direct)
+            total,
+            direct,
+            total - direct,
+            total - direct,
+            dict.fromkeys(values or [roles.zero], direct),
         )
     if isinstance(model, SCM) and method == "weighting":
-        simulation = model._simulate(samples, seed)
-        natural = [simulation.world({treatment: level}) for level in levels]
-
-        def simulated(arm: int, held: Mapping[Name, Any]) -> Any:
-            results = simulation.world({treatment: levels[arm], **held})[outcome]
-            if success is None and results.dtype.kind not in "biuf":
-                raise ModelError(f"say which value of {outcome!r} counts, with success=")
-            return (results if success is None else results == success).astype(np.float64)
-
-        contrasts = _contrasts(
-            lambda a, b: simulated(a, {name: natural[b][name] for name in middle})
-        )
-        controlled = {
-            v: float(np.mean(simulated(1, setting(v)) - simulated(0, setting(v))))
-            for v in values or zero
-        }
-        errors = {name: float(own.std() / np.sqrt(samples)) for name, own in contrasts.items()}
-        total, direct, indirect, pure = (float(own.mean()) for own in contrasts.values())
-        return Mediation(total, direct, indirect, pure, controlled, errors)
+        return _simulated(model._simulate(samples, seed), roles, values)
 
     net = model.to_network() if isinstance(model, SCM) else model
     require_discrete(net)
@@ -137,12 +146,50 @@ def mediation(
         return float(worlds.network(assumption).query([copy]).values @ worth)
 
     if values is None:
-        states = [net.states(name) for name in middle]
-        require_types(int(np.prod([float(len(own)) for own in states])), "list a few in at=")
-        values = list(product(*states) if len(middle) > 1 else states[0])
+        values = _combinations([net.states(name) for name in middle])
     total, direct, indirect, pure = _contrasts(nested).values()
-    controlled = {value: under(1, setting(value)) - under(0, setting(value)) for value in values}
+    controlled = {v: under(1, roles.setting(v)) - under(0, roles.setting(v)) for v in values}
     return Mediation(total, direct, indirect, pure, controlled)
+
+
+def _simulated(simulation: Simulation, roles: _Roles, values: list[Any] | None) -> Mediation:
+    """A mechanism takes any value without complaint, so labels are checked against the draws."""
+    treatment, outcome, levels = roles.treatment, roles.outcome, roles.levels
+    if cause := _labels_in(treatment, [simulation.world({})]):
+        levels = [cause.states[state] for state in arms(cause, roles.treated, roles.control)]
+    natural = [simulation.world({treatment: level}) for level in levels]
+    success = roles.success
+    if result := _labels_in(outcome, natural):
+        if success is None:
+            raise ModelError(f"say which value of {outcome!r} counts, with success=")
+        success = result.states[result.position(success)]
+    if values is None:
+        middle = [_labels_in(name, natural) for name in roles.mediators]
+        values = _combinations([own.states if own else [0] for own in middle])
+
+    def under(arm: int, held: Mapping[Name, Any]) -> Any:
+        results = simulation.world({treatment: levels[arm], **held})[outcome]
+        return (results if success is None else results == success).astype(np.float64)
+
+    contrasts = _contrasts(lambda a, b: under(a, {n: natural[b][n] for n in roles.mediators}))
+    controlled = {
+        v: float(np.mean(under(1, roles.setting(v)) - under(0, roles.setting(v)))) for v in values
+    }
+    errors = {name: float(own.std() / np.sqrt(len(own))) for name, own in contrasts.items()}
+    total, direct, indirect, pure = (float(own.mean()) for own in contrasts.values())
+    return Mediation(total, direct, indirect, pure, controlled, errors)
+
+
+def _labels_in(name: Name, worlds: list[dict[Name, Column]]) -> Variable | None:
+    """A variable with the values that were drawn, unless they are numbers."""
+    if all(world[name].dtype.kind in "biuf" for world in worlds):
+        return None
+    return variable_of(name, [label for world in worlds for label in world[name].tolist()])
+
+
+def _combinations(states: Sequence[Sequence[Label]]) -> list[Any]:
+    require_types(math.prod(map(len, states)), "list a few in at=")
+    return list(product(*states) if len(states) > 1 else states[0])
 
 
 def _contrasts(nested: Callable[[int, int], Any]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from bayesuvius.causal.simulation import (
     Mechanism,
     Noise,
     Simulation,
+    rounded_alike,
     summary,
     variable_of,
 )
@@ -115,7 +116,12 @@ class SCM:
         """
         fixed = self._named(do, "do")
         if method == "exact":
-            return counterfactual(self._network_for(fixed), target, evidence, do=fixed)
+            net = self._network_for(fixed)
+            seen = {
+                name: rounded_alike(net.states(name), own)
+                for name, own in ([] if evidence is None else items_of(evidence, "evidence"))
+            }
+            return counterfactual(net, target, seen, do=fixed)
         if method != "weighting":
             raise ModelError(f"method= must be 'exact' or 'weighting', not {method!r}")
         simulation, name = self._simulate(samples, seed), self._name(target)
@@ -228,5 +234,7 @@ def _noise(name: Name, given: Any) -> Noise:
         least, most = given.support()
         if most - least < _MOST_NOISE_STATES and least % 1 == 0:
             values = list(range(int(least), int(most) + 1))
-            return Table(name, values, given.pmf(values))
+            # A distribution may also have values between the whole numbers.
+            if (chances := given.pmf(values)).sum() > 1 - 1e-9:
+                return Table(name, values, chances)
     return given

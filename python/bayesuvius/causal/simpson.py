@@ -11,10 +11,11 @@ import numpy as np
 
 from bayesuvius.causal.adjustment import check_adjustment
 from bayesuvius.causal.sources import arms, complete_table, distinct_rows, scores, unbinned_table
-from bayesuvius.errors import DataError, ModelError
+from bayesuvius.errors import DataError
 from bayesuvius.graph import Graph
 from bayesuvius.graph.ambiguity import known_graph
 from bayesuvius.labels import Label, Name, Names, listing
+from bayesuvius.options import whole
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,7 @@ def simpson_reversals(
     By default every discrete column is tried; pass `bins=` to try continuous ones too. A reversal
     is a fact about the rows, and may be chance in small strata.
     """
-    if not isinstance(depth, int) or depth < 1:
-        raise ModelError(f"depth must be a whole number from 1 up, not {depth!r}")
+    depth = whole("depth", depth)
     main = complete_table(data, [treatment, outcome], options | {"bins": None, "missing": "random"})
     table = unbinned_table(data, covariates, options)
     treatment, outcome = main.names
@@ -62,6 +62,8 @@ def simpson_reversals(
     if covariates is not None and table.numbers:
         raise DataError(f"{listing(table.numbers)} must be discrete to give strata; pass bins=")
     values = main.numbers.get(outcome)
+    if values is not None and success is not None:
+        raise DataError(f"{outcome!r} is read as a measurement, so success= needs discrete=")
     if values is None:
         values = scores(main.variables[outcome], success)[main.codes[outcome]]
     weights = np.ones(main.rows) if main.weights is None else main.weights

@@ -6,18 +6,20 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesuvius.arrays import Floats
-from bayesuvius.errors import ImpossibleEvidence, ModelError
+from bayesuvius.errors import ImpossibleEvidence, ModelError, SamplingError
 from bayesuvius.evidence import Likelihood, OneOf
 from bayesuvius.graph import Graph
 from bayesuvius.inference.mixture import Mixture
 from bayesuvius.inference.results import Estimate
-from bayesuvius.labels import Name
+from bayesuvius.inference.sampling.diagnostics import Weights
+from bayesuvius.labels import Label, Name
 from bayesuvius.nodes import Table
 from bayesuvius.nodes.node import describe_row
 from bayesuvius.variable import Variable
@@ -66,21 +68,24 @@ class Mechanism(NamedTuple):
     def over(self, name: Name, columns: Sequence[Column], count: int) -> Column:
         """A result for each row: from one call on arrays, if that agrees with single calls."""
 
-        def singly(rows: int) -> Column:
-            lists = [column[:rows].tolist() for column in columns]
+        def singly(rows: Any) -> Column:
+            lists = [column[rows].tolist() for column in columns]
             return _column([self.at(name, row) for row in zip(*lists, strict=True)])
 
         if not columns:
             return _column([self.at(name, ())]).repeat(count)
-        first = singly(_ROWS_COMPARED)
+        # NumPy departs from Python at the extremes, where its integers overflow.
+        integers = [own for own in columns if own.dtype.kind in "iu"]
+        extremes = [row for own in integers for row in (own.argmin(), own.argmax())]
+        first = singly(compared := [*range(min(count, _ROWS_COMPARED)), *extremes])
         # Python adds Booleans as numbers, and NumPy does not.
         arrays = [own.astype(np.int64) if own.dtype == bool else own.copy() for own in columns]
         with suppress(Exception), np.errstate(all="ignore"):
             whole = np.asarray(self.function(*arrays))
-            if whole.shape == (count,) and _equal(whole[: len(first)], first).all():
+            if whole.shape == (count,) and _equal(whole[compared], first).all():
                 truths = first.dtype == bool and np.isin(whole, (0, 1)).all()
                 return whole.astype(bool) if truths else whole
-        return singly(count)
+        return singly(slice(None))
 
 
 @dataclass(frozen=True)
@@ -189,7 +194,13 @@ class Simulation:
                     "continuous noise of its own",
                     (name,),
                 )
-        return np.asarray(np.exp(logs - logs.max()))
+        weights: Floats = np.exp(logs - logs.max())
+        sums = Weights(float(weights.sum()), float(weights @ weights), 0.0, self._count)
+        if not sums.suffice:
+            raise SamplingError(
+                f"the evidence is too unlikely: {sums.describe()}; pass more samples="
+            )
+        return weights
 
     def _compute(self, name: Name, values: Mapping[Name, Column]) -> Column:
         mechanism = self._mechanisms[name]
@@ -228,6 +239,15 @@ class Simulation:
         return np.where(solved, distribution.logpdf(root) - np.log(slope), -np.inf)
 
 
+def rounded_alike(states: Sequence[Label], seen: Any) -> Any:
+    """The finding that takes in all the states which differ from it only by rounding."""
+    column = _column(states)
+    if column.dtype.kind != "f" or not isinstance(seen, numbers.Real):
+        return seen
+    alike = list(compress(states, _equal(column, _column([seen]), 1e-13)))
+    return OneOf(alike) if len(alike) > 1 else alike[0] if alike else seen
+
+
 def _column(values: Sequence[Any]) -> Column:
     """Numbers as numbers, and anything else as it is."""
     if all(isinstance(value, numbers.Real) for value in values):
@@ -235,8 +255,10 @@ def _column(values: Sequence[Any]) -> Column:
     return np.fromiter(values, dtype=object, count=len(values))
 
 
-def _equal(first: Column, second: Column) -> NDArray[np.bool_]:
+def _equal(first: Column, second: Column, tolerance: float = 1e-9) -> NDArray[np.bool_]:
     kinds = {first.dtype.kind, second.dtype.kind}
     if "f" in kinds and kinds.issubset("biuf"):
-        return np.isclose(first, second, rtol=1e-9, atol=1e-12)
+        # What cancellation leaves of a zero is small beside the other values.
+        size = min(1.0, float(np.abs(first).max()))
+        return np.isclose(first, second, rtol=tolerance, atol=1e-12 * size * (second == 0))
     return np.asarray(first.astype(object) == second.astype(object), dtype=np.bool_)
