@@ -177,3 +177,38 @@ def test_every_effect_pickles_and_plots_users_names_as_text():
         effect.estimate = 0
     with pytest.raises(bv.ModelError, match="level must be"):
         effect.interval(95)
+
+
+def weakly_fuzzy(seed, push):
+    rng = np.random.default_rng(seed)
+    x, (hidden, noise) = rng.uniform(-1, 1, 1000), rng.normal(size=(2, 1000))
+    dose = push * (x >= 0) + hidden
+    return {"x": x, "t": dose, "y": dose + 3 * hidden + 0.3 * noise + x}
+
+
+@pytest.mark.filterwarnings("ignore::bayesuvius.effects.EffectWarning")
+def test_a_weak_fuzzy_design_keeps_its_coverage():
+    found = [rdd(weakly_fuzzy(seed, 0.1), **ROLES, running="x").interval() for seed in range(60)]
+    assert np.mean([lower <= 1 <= upper for lower, upper in found]) > 0.88
+
+
+def test_a_fuzzy_interval_ends_where_the_sharp_test_rejects():
+    data, options = weakly_fuzzy(0, 1.5), {"outcome": "y", "running": "x", "bandwidth": 0.5}
+    for end in rdd(data, treatment="t", **options).interval():
+        sharp = rdd(data | {"y": data["y"] - end * data["t"]}, **options)
+        assert sharp.p_value == pytest.approx(0.05, rel=1e-4)
+
+
+def test_one_cluster_on_a_side_is_refused():
+    data = JUMPS.assign(c=np.where(JUMPS.x < 0, -1, JUMPS.index % 9))
+    with pytest.raises(bv.DataError, match="several clusters on each side"):
+        rdd(data, outcome="y", running="x", cluster="c", bandwidth=0.5)
+
+
+@pytest.mark.filterwarnings("ignore::bayesuvius.effects.EffectWarning")
+def test_a_graph_counts_absorbed_columns_as_adjusted_for():
+    data, roles = DOSES.assign(s=DOSES.index % 5), ROLES | {"instruments": "z0", "absorb": "s"}
+    confounded = bv.Graph.parse("z0 -> t -> y; t <-> y; s -> {z0 y}")
+    assert iv(data, **roles, graph=confounded).estimate == iv(data, **roles).estimate
+    with pytest.raises(bv.NotIdentifiable, match="not an instrument"):
+        iv(data, **roles, graph=bv.Graph.parse("z0 -> t -> y; t <-> y; z0 -> s <-> y"))

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 from scipy.optimize import minimize
 
 import bayesuvius as bv
@@ -215,3 +216,51 @@ def test_a_gap_in_a_synthetic_panel_is_named(rng):
         synthetic_control(data, **SYNTHETIC | {"start": 0})
     with pytest.raises(bv.DataError, match="9 is not a state of 'unit'"):
         synthetic_control(data, **SYNTHETIC | {"treated_unit": 9})
+
+
+@pytest.mark.parametrize(
+    ("periods", "start", "first"),
+    [
+        ([f"2020-{month:02}" for month in range(3, 11)], "2020-07-01", "2020-07"),
+        ([f"{y}Q{q}" for y in (2020, 2021) for q in range(1, 5)], "2020-07-01", "2020Q3"),
+        (pd.date_range("2020-01-01", periods=8, freq="MS"), "2020Q3", "2020-07-01"),
+        (pd.date_range("2020-01-01", periods=8, freq="MS"), "2020-06-02", "2020-07-01"),
+        (range(2000, 2008), "2005-01-01", "2005"),
+        (range(0, 40, 5), 12, "15"),
+    ],
+)
+def test_a_start_may_be_written_unlike_the_periods(rng, periods, start, first):
+    data = {"u": np.repeat(range(4), 8), "t": list(periods) * 4, "y": rng.normal(size=32)}
+    found = synthetic_control(data, outcome="y", unit="u", time="t", treated_unit=0, start=start)
+    assert f"from {first} " in found.title
+
+
+def test_a_date_is_not_compared_with_weeks(rng):
+    weeks = [f"2020w{week}" for week in range(1, 9)]
+    data = {"u": np.repeat(range(4), 8), "t": weeks * 4, "y": rng.normal(size=32)}
+    with pytest.raises(bv.DataError, match="not a state of 't'"):
+        synthetic_control(data, outcome="y", unit="u", time="t", treated_unit=0, start="2020-02")
+
+
+def test_a_few_changing_units_give_the_t_test_of_their_own_slopes(rng):
+    unit, time = np.divmod(np.arange(1800), 6)
+    y, roles = rng.normal(size=1800), {"outcome": "y", "unit": "u", "treatment": "d"}
+    slopes = np.diff(y.reshape(300, 2, 3).mean(axis=2))[:3, 0]
+    found = fixed_effects({"y": y, "u": unit, "d": (unit < 3) & (time >= 3)}, **roles)
+    expected = stats.ttest_1samp(slopes, 0).confidence_interval()
+    assert found.interval() == pytest.approx(tuple(expected), abs=0.01)
+    with pytest.warns(bv.effects.EffectWarning, match="only one cluster"):
+        found = fixed_effects({"y": y, "u": unit, "d": (unit < 1) & (time >= 3)}, **roles)
+    assert (*found.interval(), found.p_value) == (-np.inf, np.inf, 1)
+
+
+def test_clusters_that_each_hold_both_arms_give_the_t_test_of_their_own_effects(rng):
+    y = rng.normal(size=(8, 2, 20, 2))
+    cluster, group, _, post = np.indices(y.shape).reshape(4, -1)
+    data = {"y": y.ravel(), "c": cluster, "g": group, "p": post, "d": group * post}
+    data["u"] = np.arange(y.size) // 2
+    own = np.diff(np.diff(y.mean(axis=2), axis=1), axis=2).ravel()
+    expected = tuple(stats.ttest_1samp(own, 0).confidence_interval())
+    for roles in ({"group": "g", "post": "p"}, {"unit": "u", "time": "p", "treated": "d"}):
+        found = did(data, outcome="y", cluster="c", **roles)
+        assert found.interval() == pytest.approx(expected, abs=0.005)

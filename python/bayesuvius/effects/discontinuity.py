@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,7 @@ import numpy as np
 
 from bayesuvius.arrays import Floats
 from bayesuvius.effects import plots
-from bayesuvius.effects.instruments import WEAK
-from bayesuvius.effects.intervals import Student
+from bayesuvius.effects.intervals import STRONG, WEAK, AndersonRubin, Inference, Student
 from bayesuvius.effects.local import (
     KERNELS,
     Local,
@@ -54,7 +53,8 @@ def rdd(
 
     With `treatment` the design is fuzzy, and the jump is divided by the treatment's. The estimate
     and its standard error are those of a local polynomial. The interval is corrected for its
-    bias, and so is not centred on it. The bandwidths are by default chosen from the data.
+    bias, and so is not centred on it; in a fuzzy design it is Anderson and Rubin's, as for `iv`.
+    The bandwidths are by default chosen from the data.
     """
     cutoff, degree = between("cutoff", cutoff), whole("degree", degree, 0, 4)
     sample = start_sample(data, outcome, success, categorical=categorical, cluster=cluster)
@@ -103,7 +103,10 @@ def rdd(
         diagnostics |= {"first_stage": push, "first_stage_f": strength}
         if strength < WEAK:
             notes.append(
-                caution(f"the first stage is weak (F {strength:.3g}), so the interval may mislead")
+                caution(
+                    f"the first stage is weak (F {strength:.3g}): "
+                    "rely on the interval, not on the estimate and its standard error"
+                )
             )
     mix = linearised(mixes, raw)
     centre, robust = estimate + float(mix @ (jumps(corrected) - raw)), stderr(finer, corrected, mix)
@@ -118,20 +121,45 @@ def rdd(
     dof = math.inf
     if cluster is not None:
         dof = min(len(np.unique(side.clusters[: side.reach(width)])) for side in sides) - 1
+        if dof < 1:
+            raise DataError("clustered errors need several clusters on each side of the cutoff")
+    description = "robust and bias-corrected" + ", clustered" * (cluster is not None)
+    inference: Inference = (usual := Student(centre, robust, dof, description))
+    if fuzzy:
+        diagnostics["wald_interval"] = usual.interval(0.95)
+        if strength < STRONG and robust > 1e-10 * abs(estimate):
+            spread = partial(stderr, finer, corrected)
+            inference = _without_dividing(estimate, mixes, jumps(corrected), spread, usual)
     names = sample.name("running variable"), sample.name("outcome")
     curves = [fit.curve(fit.responses[0]) + np.array([[cutoff], [0]]) for fit in fits]
     return Effect(
         f"Jump in {names[1]} at {names[0]} = {cutoff:g} ({'fuzzy' if fuzzy else 'sharp'} design)",
         estimate,
         stderr(fits, plain, mix),
-        Student(
-            centre, robust, dof, "robust and bias-corrected" + ", clustered" * (cluster is not None)
-        ),
+        inference,
         sample,
         diagnostics=diagnostics,
         notes=notes,
         picture=partial(plots.discontinuity, names, _binned(sides, 3 * width, cutoff), curves),
     )
+
+
+def _without_dividing(
+    estimate: float,
+    mixes: Floats,
+    jumps: Floats,
+    stderr: Callable[[Floats], float],
+    usual: Student,
+) -> AndersonRubin:
+    """The test that `outcome - effect * treatment` does not jump, however weak the first stage."""
+    left, dose = mixes[0] - estimate * mixes[1], mixes[1]
+    scale = stderr(left) / stderr(dose)
+    fixed = np.array([[stderr(left) ** 2]])
+    cross = stderr(left - scale * dose) ** 2 - 2 * fixed
+    misfit, push = np.array([[left], [scale * dose]]) @ jumps
+    # The F distribution needs finite degrees of freedom.
+    dof = min(usual.dof, 1e9)
+    return AndersonRubin(estimate, scale, misfit, push, (fixed, cross, fixed), dof, usual)
 
 
 def _sides(sample: Sample, cutoff: float, kernel: str) -> list[Side]:

@@ -3,27 +3,21 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigvals
-from scipy.special import chdtrc, fdtrc, fdtri
+from scipy.special import chdtrc
 
 from bayesuvius._core import effects as core
 from bayesuvius.arrays import Floats
-from bayesuvius.effects.intervals import Inference, Interval, Student
+from bayesuvius.effects.intervals import STRONG, WEAK, AndersonRubin, Inference, Student
 from bayesuvius.effects.reading import start_sample, subject_of, varying
 from bayesuvius.effects.result import Effect, caution
 from bayesuvius.errors import DataError, NotIdentifiable
+from bayesuvius.graph.ambiguity import known_graph
 from bayesuvius.labels import Label, Name, Names, listing
 from bayesuvius.models.regression import Absorbed, Errors, Projection, design_of
 from bayesuvius.models.sample import Sample
-
-# Above this first-stage F the usual interval holds its level (Lee, McCrary, Moreira and Porter,
-# 2022). Below the second, the estimate itself is unreliable (Staiger and Stock, 1997).
-_STRONG, WEAK = 104.7, 10.0
 
 
 def iv(
@@ -117,7 +111,7 @@ def iv(
                 estimate, scale, misfit, scale * pushes, (fixed, cross, square), dof, inference
             )
             diagnostics["anderson_rubin"] = accepted = test.accepted(0.95)
-            inference = test if robust_f < _STRONG else inference
+            inference = test if robust_f < STRONG and accepted else inference
             if not accepted:
                 notes.append(
                     caution("the instruments contradict each other: no effect fits them all")
@@ -145,71 +139,11 @@ def _lower_root(gram: Floats) -> Floats:
 def _check_graph(graph: Any, sample: Sample) -> None:
     from bayesuvius.causal import check_instrument
 
+    ends = sample.name("treatment"), sample.name("outcome")
+    # Fixed effects adjust for their column, which a graph need not show.
+    absorbed = [name for name in sample.columns("absorb") if name in known_graph(graph)]
+    given = list(dict.fromkeys([*sample.columns("covariates"), *absorbed]))
     for name in sample.columns("instruments"):
-        ends = sample.name("treatment"), sample.name("outcome")
-        verdict = check_instrument(graph, *ends, name, given=list(sample.columns("covariates")))
+        verdict = check_instrument(graph, *ends, name, given=given)
         if not verdict:
             raise NotIdentifiable(f"{name!r} is not an instrument: {verdict.reason}")
-
-
-@dataclass(frozen=True, eq=False)
-class AndersonRubin:
-    """The test that the instruments do not predict `outcome - effect * treatment`.
-
-    For the effect `estimate + step * scale` their coefficients are `misfit - step * pushes`, with
-    a covariance that is a quadratic in `step`.
-    """
-
-    estimate: float
-    scale: float
-    misfit: Floats
-    pushes: Floats
-    covariance: tuple[Floats, Floats, Floats]
-    dof: float
-    usual: Inference
-
-    def _statistic(self, step: float) -> float:
-        fixed, cross, square = self.covariance
-        gap = self.misfit - step * self.pushes
-        return float(gap @ np.linalg.pinv(fixed + step * (cross + step * square)) @ gap)
-
-    def accepted(self, level: float) -> tuple[Interval, ...]:
-        """The effects that are not rejected: intervals, perhaps unbounded, perhaps none."""
-        count, (fixed, cross, square) = len(self.misfit), self.covariance
-        critical, units = count * fdtri(count, self.dof, level), 1 / np.sqrt(fixed.diagonal())
-        misfit, pushes = self.misfit, self.pushes
-        # The statistic is critical where `critical * covariance - gap gapᵀ` is singular, which is
-        # a quadratic eigenvalue problem.
-        constant, linear, quadratic = (
-            matrix * np.outer(units, units)
-            for matrix in (
-                critical * fixed - np.outer(misfit, misfit),
-                critical * cross + np.outer(misfit, pushes) + np.outer(pushes, misfit),
-                critical * square - np.outer(pushes, pushes),
-            )
-        )
-        zero, one = np.zeros((count, count)), np.eye(count)
-        roots = eigvals(
-            np.block([[zero, one], [-constant, -linear]]),
-            np.block([[one, zero], [zero, quadratic]]),
-        )
-        steps = sorted(float(root.real) for root in roots if np.isfinite(root) and not root.imag)
-        far = 1 + 2 * max(map(abs, steps), default=0)
-        return tuple(
-            Interval(self.estimate + low * self.scale, self.estimate + high * self.scale)
-            for low, high in pairwise([-math.inf, *steps, math.inf])
-            if self._statistic((max(low, -far) + min(high, far)) / 2) <= critical
-        )
-
-    def interval(self, level: float) -> Interval:
-        """The least interval that holds all those effects, or the usual one if there are none."""
-        pieces = self.accepted(level)
-        return Interval(pieces[0].lower, pieces[-1].upper) if pieces else self.usual.interval(level)
-
-    def p_value(self) -> float:
-        """For no effect."""
-        count = len(self.misfit)
-        return float(fdtrc(count, self.dof, self._statistic(-self.estimate / self.scale) / count))
-
-    def __str__(self) -> str:
-        return f"Anderson-Rubin, {self.usual}" if self.accepted(0.95) else str(self.usual)

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.linalg import eigvals
+from scipy.special import fdtrc, fdtri, stdtr, stdtrit
 
 from bayesuvius.arrays import Floats
+
+# Above this first-stage F the usual interval holds its level (Lee, McCrary, Moreira and Porter,
+# 2022). Below the second, the estimate itself is unreliable (Staiger and Stock, 1997).
+STRONG, WEAK = 104.7, 10.0
 
 
 class Interval(NamedTuple):
@@ -94,3 +100,66 @@ class Placebos:
 
     def __str__(self) -> str:
         return f"permutation test on {len(self.residuals) + 1:,} assignments"
+
+
+@dataclass(frozen=True, eq=False)
+class AndersonRubin:
+    """The test that the instruments do not predict `outcome - effect * treatment`.
+
+    For the effect `estimate + step * scale` their coefficients are `misfit - step * pushes`, with
+    a covariance that is a quadratic in `step`.
+    """
+
+    estimate: float
+    scale: float
+    misfit: Floats
+    pushes: Floats
+    covariance: tuple[Floats, Floats, Floats]
+    dof: float
+    usual: Inference
+
+    def _statistic(self, step: float) -> float:
+        fixed, cross, square = self.covariance
+        gap = self.misfit - step * self.pushes
+        return float(gap @ np.linalg.pinv(fixed + step * (cross + step * square)) @ gap)
+
+    def accepted(self, level: float) -> tuple[Interval, ...]:
+        """The effects that are not rejected: intervals, perhaps unbounded, perhaps none."""
+        count, (fixed, cross, square) = len(self.misfit), self.covariance
+        critical, units = count * fdtri(count, self.dof, level), 1 / np.sqrt(fixed.diagonal())
+        misfit, pushes = self.misfit, self.pushes
+        # The statistic is critical where `critical * covariance - gap gapᵀ` is singular, which is
+        # a quadratic eigenvalue problem.
+        constant, linear, quadratic = (
+            matrix * np.outer(units, units)
+            for matrix in (
+                critical * fixed - np.outer(misfit, misfit),
+                critical * cross + np.outer(misfit, pushes) + np.outer(pushes, misfit),
+                critical * square - np.outer(pushes, pushes),
+            )
+        )
+        zero, one = np.zeros((count, count)), np.eye(count)
+        roots = eigvals(
+            np.block([[zero, one], [-constant, -linear]]),
+            np.block([[one, zero], [zero, quadratic]]),
+        )
+        steps = sorted(float(root.real) for root in roots if np.isfinite(root) and not root.imag)
+        far = 1 + 2 * max(map(abs, steps), default=0)
+        return tuple(
+            Interval(self.estimate + low * self.scale, self.estimate + high * self.scale)
+            for low, high in pairwise([-math.inf, *steps, math.inf])
+            if self._statistic((max(low, -far) + min(high, far)) / 2) <= critical
+        )
+
+    def interval(self, level: float) -> Interval:
+        """The least interval that holds all those effects, or the usual one if there are none."""
+        pieces = self.accepted(level)
+        return Interval(pieces[0].lower, pieces[-1].upper) if pieces else self.usual.interval(level)
+
+    def p_value(self) -> float:
+        """For no effect."""
+        count = len(self.misfit)
+        return float(fdtrc(count, self.dof, self._statistic(-self.estimate / self.scale) / count))
+
+    def __str__(self) -> str:
+        return f"Anderson-Rubin, {self.usual}"

@@ -43,13 +43,25 @@ class _Testing(NamedTuple):
             one_of("inference", inference, ("auto", "clustered", "permutation")), seed_of(seed)
         )
 
-    def shuffle(self, doses: Floats, clusters: Coded, *, alike: bool) -> Shuffle | None:
+    def shuffle(
+        self, doses: Floats, periods: Coded | None, clusters: Coded, *, alike: bool
+    ) -> Shuffle | None:
         """Where the treated are `alike` in their timing, few controls call for one as well."""
         movers = np.bincount(clusters.codes, np.abs(doses)) > 0
         if alike and len(movers) > movers.sum() > len(movers) / 2:
             movers = ~movers
         wanted = movers.sum() < FEW if self.inference == "auto" else self.inference == "permutation"
+        if wanted and self.inference == "auto" and periods and movers.all():
+            wanted = not _each_compares(doses, periods, clusters)
         return Shuffle(movers, self.seed) if wanted else None
+
+
+def _each_compares(doses: Floats, periods: Coded, clusters: Coded) -> bool:
+    """Whether every cluster has both arms, so that there is no assignment to deal out."""
+    cells = periods.codes * len(clusters.labels) + clusters.codes
+    some = np.empty(len(periods.labels) * len(clusters.labels))
+    some[cells] = doses
+    return bool(np.bincount(clusters.codes, ~np.isclose(doses, some[cells], atol=0)).all())
 
 
 def did(
@@ -149,19 +161,21 @@ def fixed_effects(
     units = factors[sample.name("unit")]
     some = np.empty(len(units.labels))
     some[units.codes] = doses
-    shuffle = testing.shuffle(doses - some[units.codes], clusters, alike=False)
-    if time is not None:
-        periods = Panel(sample).times
+    periods = None if time is None else Panel(sample).times
+    shuffle = testing.shuffle(doses - some[units.codes], periods, clusters, alike=False)
+    if periods:
         average = slope.permuted(shuffle, periods, clusters) if shuffle else average
     elif testing.inference == "permutation":
         raise ModelError("inference='permutation' needs time=")
     elif shuffle:
-        notes.append(
-            caution(
-                f"the treatment changes in only {len(shuffle.own)} clusters, so the errors are "
-                "too small; pass time= for a permutation test"
+        average = slope.average(movers=len(shuffle.own))
+        if len(shuffle.own) == 1:
+            notes.append(
+                caution(
+                    "the treatment changes in only one cluster, which sets no bounds on the "
+                    "effect; pass time= for a permutation test"
+                )
             )
-        )
     title = f"Effect of {subject_of(sample)} (fixed effects)"
     return Effect(
         title,
@@ -199,9 +213,13 @@ class _Slope:
             float(self.fit.coefficients[-1]),
         )
 
-    def average(self) -> Average:
+    def average(self, movers: int | None = None) -> Average:
+        """If only a few clusters, the `movers`, carry the slope, only they tell of its error."""
         projection, errors = self.projection, self.errors
         stderr = errors.stderr(self.line, projection.scores(self.fit.residuals, errors))
+        if movers is not None and errors.clusters:
+            widening = (1 - 1 / errors.clusters[1]) * movers
+            stderr = stderr * math.sqrt(widening / (movers - 1)) if movers > 1 else math.inf
         dof = errors.effective_dof(projection.weighted(self.line))
         if errors.kind == "classical":
             dof = projection.rows - projection.parameters(errors)
@@ -252,8 +270,10 @@ def _two_by_two(sample: Sample, kind: str | None, testing: _Testing) -> Effect:
     average = slope.average()
     if clusters is None and testing.inference != "auto":
         raise ModelError(f"inference={testing.inference!r} needs unit= or cluster=")
-    if clusters and (shuffle := testing.shuffle(group, clusters, alike=True)):
-        average = slope.permuted(shuffle, Coded(post.astype(np.intp), [0, 1]), clusters)
+    if clusters:
+        periods = Coded(post.astype(np.intp), [0, 1])
+        if shuffle := testing.shuffle(group, periods, clusters, alike=True):
+            average = slope.permuted(shuffle, periods, clusters)
     outcome = slope.projection.weighted(sample.numbers("outcome"))
     means = (np.bincount(cells, outcome) / totals).reshape(2, 2)
     table = sample.summary(group=["control", "treated"], before=means[:, 0], after=means[:, 1])
@@ -306,7 +326,7 @@ def _panel(
     if by_cohort and obstacle:
         raise DataError(obstacle)
     absorbed = Absorbed({sample.name("unit"): panel.units, sample.name("time"): panel.times})
-    shuffle, notes = testing.shuffle(doses, clusters, alike=alike), []
+    shuffle, notes = testing.shuffle(doses, panel.times, clusters, alike=alike), []
     compare = partial(
         GroupTime, panel, starts=starts, clusters=clusters, never_only=never_only, progress=progress
     )

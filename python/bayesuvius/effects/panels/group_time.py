@@ -197,7 +197,7 @@ class GroupTime:
             event, own = line + self._earliest, shuffle
             if own is None and seed is not None:
                 movers = group_sums(self._counted[line], self._clusters) > 0
-                own = Shuffle(movers, seed) if movers.sum() < FEW else None
+                own = Shuffle(movers, seed) if movers.sum() < min(FEW, len(movers)) else None
             if own is None:
                 events[event] = self._clustered(slice(line, line + 1))
             else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -17,7 +18,9 @@ from bayesuvius.labels import Label, listing, reading
 from bayesuvius.models.sample import Sample
 
 _YEAR_FIRST = re.compile(r"\d{4}(\D{1,2}\d+)+z?")
-_QUARTER_FIRST = re.compile(r"q([1-4])\W?(\d{4})")
+_QUARTER = re.compile(r"(\d{4})\W?q([1-4])|q([1-4])\W?(\d{4})")
+# The month, day, hour, minute and second of a moment that leaves them out.
+_NEW_YEAR = (1, 1, 0, 0, 0)
 _NUMBERED = re.compile(r"([^\W\d]+[ _]?)(-?\d{1,4})")
 
 
@@ -25,10 +28,23 @@ def moment(label: Label) -> tuple[Any, ...] | None:
     """What a period sorts by, if its text is a number, a date with the year first, or a quarter."""
     if isinstance(text := reading(label), Decimal):
         return (text,)
+    if quarter := _QUARTER.fullmatch(str(text)):
+        return int(quarter[1] or quarter[4]), 3 * int(quarter[2] or quarter[3]) - 2
     if _YEAR_FIRST.fullmatch(str(text)):
         return tuple(map(int, re.findall(r"\d+", str(text))))
-    quarter = _QUARTER_FIRST.fullmatch(str(text))
-    return (int(quarter[2]), int(quarter[1])) if quarter else None
+    return None
+
+
+def periods_before(start: Label, labels: Sequence[Label]) -> int | None:
+    """How many of the periods begin before a moment, if they can be compared with it."""
+    everything = [start, *labels]
+    moments = [own for label in everything if (own := moment(label))]
+    # Weeks and half-years are not counted like months.
+    units = {re.sub(r"[^a-z]|[mqtz]", "", str(label).lower()) for label in everything}
+    if len(moments) < len(everything) or len(units) > 1:
+        return None
+    when, *beginnings = (own[:6] + _NEW_YEAR[len(own) - 1 :] for own in moments)
+    return sum(own < when for own in beginnings)
 
 
 def _in_time_order(column: Coded, *, categorical: bool) -> Coded | None:

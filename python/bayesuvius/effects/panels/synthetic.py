@@ -13,7 +13,7 @@ from bayesuvius.arrays import Floats
 from bayesuvius.data import frame_of
 from bayesuvius.effects import plots
 from bayesuvius.effects.intervals import Placebos
-from bayesuvius.effects.panels.panel import Panel, moment
+from bayesuvius.effects.panels.panel import Panel, periods_before
 from bayesuvius.effects.result import Effect
 from bayesuvius.errors import DataError
 from bayesuvius.labels import Label, Name, Names, several
@@ -126,13 +126,9 @@ def synthetic_control(
 def _first_treated(panel: Panel, start: Label) -> int:
     if not panel.ordered:
         raise DataError(panel.unordered())
-    labels, when = panel.times.labels, moment(start)
+    labels = panel.times.labels
     periods = Variable(panel.sample.name("time"), labels)
-    moments = [own for label in labels if (own := moment(label))]
-    if periods.match(start) is None and when and len(moments) == len(labels):
-        # Trailing zeros are the time of day.
-        first = sum(own + (0,) * 6 < when for own in moments)
-    else:
+    if periods.match(start) is not None or (first := periods_before(start, labels)) is None:
         first = periods.position(start)
     if not 0 < first < len(labels):
         raise DataError(
