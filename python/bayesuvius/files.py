@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import os
 import shutil
 import tempfile
@@ -20,13 +21,21 @@ class Saveable:
         save(self, path, format=format)
 
 
+def write_text(path: str, text: str, encoding: str = "utf-8") -> None:
+    """`write_whole`, gzipped if the name ends in `.gz`."""
+    data = text.encode(encoding)
+    write_whole(path, gzip.compress(data, 6, mtime=0) if path.lower().endswith(".gz") else data)
+
+
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
     """Replace a file, or the one that a link points to, in one step. It keeps its permissions."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
+    if os.path.exists(path) and not os.path.isfile(path):
         # A pipe or a device must not be replaced by a file.
-        target.write_bytes(content)
+        Path(path).write_bytes(content)
         return
+    target = Path(path).resolve()
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(f"cannot write {os.fsdecode(path)}: it is read-only")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {os.fsdecode(path)}: its folder does not exist")
     with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as folder:

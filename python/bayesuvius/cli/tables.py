@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import gzip
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from bayesuvius.cli import arguments
 from bayesuvius.cli.arguments import as_json, as_network, assignments, given_options, open_model
 from bayesuvius.errors import DataError
-from bayesuvius.files import write_whole
+from bayesuvius.files import write_text, write_whole
 from bayesuvius.io import save
 from bayesuvius.io.text import read_text
 from bayesuvius.labels import find, printable
@@ -37,7 +36,7 @@ def _read(options: Namespace) -> tuple[Any, Any]:
 
     if files.is_parquet(options.data):
         return (table := files.read_parquet(options.data)), table
-    dialect = files.Dialect(options.separator, options.decimal, options.skip, options.missing)
+    dialect = files.Dialect(options.separator, options.skip, options.missing)
     table = files.read_csv(read_text(options.data, options.encoding), options.data, dialect)
     return table, files.typed(table, options.decimal)
 
@@ -58,8 +57,7 @@ def _write(table: Any, options: Namespace) -> str:
     if not options.output:
         return text
     # Without the byte-order mark, Excel would garble all that is not ASCII.
-    data = text.encode("utf-8" if wanted or text.isascii() else "utf-8-sig")
-    write_whole(options.output, gzip.compress(data, 6, mtime=0) if name.endswith(".gz") else data)
+    write_text(options.output, text, "utf-8" if wanted or text.isascii() else "utf-8-sig")
     return ""
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import os
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesuvius._runtime import warn
+from bayesuvius._runtime import require_memory, warn
 from bayesuvius.errors import DataError, FormatError, MissingExtra
 from bayesuvius.labels import listing
 
@@ -24,13 +25,14 @@ _GAP_MARKS = ("na", "n/a", "#n/a", "nan", "null", "?")
 _AS_ASCII = str.maketrans("\u00a0\u202f\u2212", "  -")
 _TOTALS = ("total", "totals", "sum", "grand total")
 _SEPARATORS = ",;\t|"
+_BYTES_PER_CELL = 32
+_FEWEST_MEASUREMENTS = 8
 
 
 class Dialect(NamedTuple):
     """How a CSV file is written."""
 
     separator: str | None = None
-    decimal: str | None = None
     skip: int = 0
     missing: Sequence[str] = ()
 
@@ -42,7 +44,14 @@ def is_parquet(path: str) -> bool:
 
 def read_parquet(path: str) -> pd.DataFrame:
     """A file, or a folder of them."""
+    if not os.path.exists(path):
+        raise FileNotFoundError(f"there is no file or folder {path!r}")
     try:
+        from pyarrow.dataset import dataset
+
+        # It may be compressed to any degree, but it says how large it is.
+        source = dataset(path)
+        require_memory(f"{path}: its table", 8 * source.count_rows() * len(source.schema))
         return pd.read_parquet(path)
     except ImportError as error:
         raise MissingExtra("Parquet", "pyarrow", "parquet") from error
@@ -56,7 +65,7 @@ def read_csv(text: str, path: str, dialect: Dialect) -> pd.DataFrame:
         cause = "this is not UTF-8 text; save it as that, or pass --encoding, such as cp1252"
         raise FormatError(cause, path, text.count("\n", 0, place) + 1)
     lines = io.StringIO(text, newline=None)
-    for _ in range(dialect.skip):
+    for _ in range(min(dialect.skip, len(text))):
         lines.readline()
     body = lines.read()
     # Excel's own way to name the separator.
@@ -67,6 +76,9 @@ def read_csv(text: str, path: str, dialect: Dialect) -> pd.DataFrame:
     first, body = dialect.skip + body.count("\n", 0, start) + 1, body[start:]
     heading = re.sub(r'"[^"]*"', "", body[:100_000]).partition("\n")[0]
     separator = dialect.separator or max(_SEPARATORS, key=heading.count)
+    # Short lines are padded, so a small file can ask for a vast table.
+    width = max(heading.count(separator), body.count(separator, 0, body.find("\n") + 1)) + 1
+    require_memory(f"{path}: its table", _BYTES_PER_CELL * width * body.count("\n"))
     try:
         options: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False}
         cells = pd.read_csv(io.StringIO(body), sep=separator, skipinitialspace=True, **options)
@@ -142,27 +154,55 @@ def typed(table: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
 
 def _typed(name: Any, column: pd.Series[Any], decimal: str | None) -> Any:
     labels = column.cat.categories.astype(str)
-    commas, marks = labels.str.fullmatch(_WITH_COMMAS), labels.str.lower().isin(_GAP_MARKS)
+    marks = labels.str.lower().isin(_GAP_MARKS)
+    labels = _with_points(name, labels, marks, decimal)
     numeric = labels.str.fullmatch(_NUMBER)
-    if commas.any() and (commas | numeric | marks).all():
-        if decimal is None:
-            raise DataError(
-                f"the comma in {labels[commas][0]!r}, in the column {name!r}, may mark decimals or "
-                "thousands; pass --decimal , or --decimal ."
-            )
-        labels = labels.str.replace("[ .]" if decimal == "," else "[ ,]", "", regex=True)
-        labels = labels.str.replace(",", ".")
-        numeric = labels.str.fullmatch(_NUMBER)
     if numeric.all():
         values = np.asarray(pd.to_numeric(labels.to_numpy()))
         whole = values.dtype.kind != "f"
         values = values if whole else np.array(list(map(float, labels)))
         codes = column.cat.codes.to_numpy()
         return values[codes] if (codes >= 0).all() else np.append(values, np.nan)[codes]
+    if len(odd := labels[~(numeric | marks)]) == 1 and numeric.sum() >= _FEWEST_MEASUREMENTS:
+        rows = np.flatnonzero(column == odd[0])
+        if rows.tolist() == [0]:
+            raise DataError(
+                f"the column {name!r} has {odd[0]!r} above its numbers; if that row holds units "
+                "delete it, and if it is a gap name it with --missing"
+            )
     if numeric.any() and (numeric | marks).all():
         message = f"the column {name!r} has {listing(labels[marks].tolist())} among its numbers"
         warn(f"{message}; if that is a gap, name it with --missing", UserWarning)
     return column.cat.rename_categories(list(labels)).astype(object) if labels.is_unique else column
+
+
+def _with_points(name: Any, labels: pd.Index[str], marks: Any, decimal: str | None) -> Any:
+    """If they are numbers, without their thousands marks and with a point before the decimals."""
+    commas = labels.str.fullmatch(_WITH_COMMAS)
+    if not (decimal or commas.any()):
+        return labels
+    thousands = "[ .]" if decimal == "," else "[ ,]"
+    digits = rf"(?:[1-9]\d{{0,2}}(?:{thousands}\d\d\d?)*{thousands}\d{{3}}|\d*)"
+    fitting = marks | labels.str.fullmatch(
+        rf"[+-]?{digits}(?:[{decimal or '.'}]\d*)?(?:[eE][+-]?\d+)?"
+    )
+    if not (fitting | commas | labels.str.fullmatch(_NUMBER)).all():
+        return labels
+    if decimal is None:
+        raise DataError(
+            f"the comma in {labels[commas][0]!r}, in the column {name!r}, may mark decimals or "
+            "thousands; pass --decimal , or --decimal ."
+        )
+    if fitting.all():
+        plain = labels.str.replace(thousands, "", regex=True).str.replace(",", ".")
+        return plain if (marks | plain.str.fullmatch(_NUMBER)).all() else labels
+    if commas.any():
+        odd = labels[~fitting][0]
+        fault = f"{odd!r}, in the column {name!r}, is no number with --decimal {decimal!r},"
+        if fitting[commas].any():
+            raise DataError(f"{fault} as {labels[commas & fitting][0]!r} is; write them alike")
+        warn(f"{fault} so the column is read as labels", UserWarning)
+    return labels
 
 
 def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
