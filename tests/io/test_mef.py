@@ -74,12 +74,12 @@ def test_what_is_written_reads_back(seed):
     kinds = ("and", "or", "not", "xor", "nand", "nor", "atleast", "buffer")
     gates = random_gates(rng, [*events, "on"], 12, kinds)
     tree = FaultTree(gates, events, house_events={"on": seed % 2}, top=None if seed < 2 else "g7")
-    assert read(write_mef(tree)) == tree
+    assert read("\n".join(write_mef(tree))) == tree
 
 
 def test_formulas_and_constants_read_back():
     tree = FaultTree({"top": "(a <-> b) & 1 | ~(a -> 0)"}, {"a": 0.1, "b": 0.2})
-    assert read(write_mef(tree)) == tree
+    assert read("\n".join(write_mef(tree))) == tree
 
 
 @pytest.mark.parametrize("name", ["a b", "<5", "1.0", 'a"', 3, "a.b", "a\n"])

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple, NoReturn
 
+from bayesuvius._runtime import require_memory
 from bayesuvius.errors import FormatError, ModelError
 from bayesuvius.labels import Name, listing
 
@@ -20,6 +21,7 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9_.]+")
 _GRAPH_TYPES = ("dag", "pdag", "graph", "digraph", "mag", "pag")
 _KINDS = {"->": 0, "<-": 0, "--": 1, "<->": 2}
 _DEEPEST = 100
+_BYTES_PER_EDGE = 300
 _ROLES = {
     alias: aliases[0]
     for aliases in (
@@ -50,8 +52,13 @@ class _Token(NamedTuple):
 class _Reader:
     def __init__(self, text: str) -> None:
         self._text = text
-        found = (m for m in _TOKEN.finditer(text) if m.lastgroup)
-        self._tokens = [_Token(m.lastgroup or "", m.group(), m.start()) for m in found]
+        self._tokens: list[_Token] = []
+        for found in _TOKEN.finditer(text):
+            if kind := found.lastgroup:
+                self._tokens.append(_Token(kind, found.group(), found.start()))
+            # Reading fails here at the latest, and each open quote would search the rest again.
+            if kind == "other":
+                break
         self._tokens += [_Token("end", "", len(text.rstrip()))] * 3
         self._place = 0
         self.parts = Parts({}, ([], [], []), {role: {} for role in _ROLES.values()})
@@ -123,6 +130,8 @@ class _Reader:
             self._place += 1
             right, has_edges = self._group(depth), True
             yield from right
+            count = sum(map(len, self.parts.edges)) + len(left) * len(right)
+            require_memory("the graph in this text", _BYTES_PER_EDGE * count)
             pairs = product(right, left) if arrow == "<-" else product(left, right)
             self.parts.edges[_KINDS[arrow]].extend(pairs)
             left = right

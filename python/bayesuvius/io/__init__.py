@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import gzip
 import os
 from collections.abc import Collection
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from bayesuvius._core import read_xml
+from bayesuvius._core import Element, read_xml
+from bayesuvius._runtime import require_memory
 from bayesuvius.errors import FormatError, ModelError
-from bayesuvius.files import write_whole
+from bayesuvius.files import write_text
 from bayesuvius.io.exchange import from_pgmpy, from_pyagrum, to_pgmpy, to_pyagrum
 from bayesuvius.io.text import read_text
 
@@ -43,6 +43,7 @@ _FORMATS = {
 # Several formats end in `.xml`, so the root element decides.
 _XML = ("xml", "bifxml", "xmlbif", "xdsl", "mef")
 _BY_ROOT = {"BIF": "xmlbif", "smile": "xdsl"}
+_BYTES_PER_TAG = 200
 
 
 def _function(verb: str, format: str) -> Any:
@@ -57,6 +58,11 @@ def _format(name: str, format: str | None, known: Collection[str]) -> str:
     return kind
 
 
+def _root(text: str, path: str) -> Element:
+    require_memory(f"{path}: holding its elements", _BYTES_PER_TAG * text.count("<"))
+    return read_xml(text, path)
+
+
 def load(
     path: str | os.PathLike[str], *, format: str | None = None, encoding: str | None = None
 ) -> Any:
@@ -65,11 +71,12 @@ def load(
     The text is UTF-8, unless a byte-order mark, `encoding` or an XML declaration says otherwise.
     """
     name = os.fsdecode(path)
+    kind = _format(name, format, dict.fromkeys([*_FORMATS, *_XML]))
     text = read_text(name, encoding)
-    if (kind := _format(name, format, dict.fromkeys([*_FORMATS, *_XML]))) not in _XML:
+    if kind not in _XML:
         return _function("read", kind)(text, name)
 
-    root = read_xml(text, name)
+    root = _root(text, name)
     if root.tag in _BY_ROOT:
         return _function("read", _BY_ROOT[root.tag])(root, text)
     if root.tag != "opsa-mef":
@@ -84,7 +91,7 @@ def load_fault_tree(
     from bayesuvius.io.mef import read_mef
 
     names = map(os.fsdecode, (path, *others))
-    return read_mef(*(read_xml(read_text(name, encoding), name) for name in names))
+    return read_mef(*(_root(read_text(name, encoding), name) for name in names))
 
 
 def load_evidence(path: str | os.PathLike[str]) -> dict[int, int]:
@@ -105,5 +112,6 @@ def save(model: Any, path: str | os.PathLike[str], *, format: str | None = None)
         written = _function("write", known[_format(name, format, known)])(model)
     except ModelError as error:
         raise FormatError(f"nothing was written: {error}", name) from None
-    data = (written if isinstance(written, str) else "\n".join([*written, ""])).encode()
-    write_whole(name, gzip.compress(data, 6, mtime=0) if name.lower().endswith(".gz") else data)
+    except RecursionError:
+        raise FormatError("nothing was written: the model is nested too deeply", name) from None
+    write_text(name, "\n".join([*written, ""]))

@@ -68,8 +68,8 @@ def _gate(statement: str) -> Gate:
     return Gate(name, _KINDS[word.lower()], inputs.replace(",", " ").split())
 
 
-def write_bench(circuit: Circuit) -> str:
-    """The text of a file that reads back as the same circuit."""
+def write_bench(circuit: Circuit) -> list[str]:
+    """The lines of a file that reads back as the same circuit."""
     for name in circuit.signals:
         if not isinstance(name, str) or not re.fullmatch(_NAME, name) or not name.isprintable():
             raise ModelError(
@@ -84,4 +84,4 @@ def write_bench(circuit: Circuit) -> str:
             raise ModelError(f"the .bench format has no gate like that of {gate.outputs[0]!r}")
         inputs = f"({', '.join(map(str, gate.inputs))})" if gate.inputs else ""
         lines.append(f"{gate.name} = {_WORDS[gate.kind]}{inputs}")
-    return "\n".join([*lines, ""])
+    return lines

@@ -14,6 +14,9 @@ from bayesuvius.labels import suggestion
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Gaussian, NoisyMax, Table
 
+# NumPy's limit. Only variables of one state let a table reach it.
+MOST_AXES = 64
+
 
 class Entry(NamedTuple):
     """One node. Its `numbers` depend on its kind.
@@ -122,6 +125,8 @@ class _Builder:
 
 
 def _shaped(entry: Entry, shape: list[int]) -> Any:
+    if len(shape) > MOST_AXES:
+        raise ModelError(f"the table of {entry.name!r} is over more than {MOST_AXES} variables")
     if not all(shape):
         raise ModelError(f"{entry.name!r} has no states")
     if entry.numbers.size != (needed := math.prod(shape)):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bayesuvius.errors import ModelError
 
-_NUMBER = r"[+-]?\s*(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_NUMBER = r"[+-]?\s*(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
 _FACTOR = re.compile(
     rf"\s*(?P<sign>[+-]?)\s*(?:Normal\(\s*(?P<mean>{_NUMBER})\s*,\s*(?P<deviation>{_NUMBER})\s*\)"
     rf"|(?P<number>{_NUMBER})|(?P<name>[^\W\d]\w*))\s*(?P<next>[*+-]|\Z)"

@@ -74,7 +74,7 @@ def read_mef(*roots: Element) -> FaultTree:
     try:
         return _Reader(roots).tree()
     except RecursionError:
-        raise FormatError("an expression is nested too deeply", roots[0].path) from None
+        raise FormatError("a value or a component is nested too deeply", roots[0].path) from None
     except ModelError as error:
         raise FormatError(str(error), roots[0].path) from None
 
@@ -270,8 +270,8 @@ def _body(definition: _Definition) -> Element:
     return parts[0]
 
 
-def write_mef(tree: FaultTree) -> str:
-    """The text of a file that reads back as the same tree."""
+def write_mef(tree: FaultTree) -> list[str]:
+    """The lines of a file that reads back as the same tree."""
     kinds: dict[Name, str] = {gate.name: "gate" for gate in tree.gates}
     kinds |= dict.fromkeys(tree.events, "basic-event") | dict.fromkeys(
         tree.house_events, "house-event"
@@ -296,7 +296,7 @@ def write_mef(tree: FaultTree) -> str:
     }
     for name, value in values.items():
         lines.append(f'    <define-{kinds[name]} name="{name}">{value}</define-{kinds[name]}>')
-    return "\n".join([*lines, "  </model-data>", "</opsa-mef>", ""])
+    return [*lines, "  </model-data>", "</opsa-mef>"]
 
 
 def _formula(gate: Gate, references: list[str]) -> str:

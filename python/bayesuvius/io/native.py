@@ -58,6 +58,8 @@ def _encode(value: Any) -> Any:
 
 def read_json(text: str, path: str) -> Any:
     """The model in a file."""
+    containers = text.count("[") + text.count("{")
+    require_memory(f"{path}: holding its values", 32 * text.count(",") + 100 * containers)
     try:
         document = json.loads(text, object_pairs_hook=_without_repeats)
         if not isinstance(document, dict) or document.get("format") != "bayesuvius":

@@ -71,7 +71,7 @@ class Note(NamedTuple):
 def read_note(text: str, path: str) -> Note:
     """The file's note; an empty one if it has none."""
     start = text.rfind(_MARK + "{")
-    line_start = text.rfind("\n", 0, max(start, 0)) + 1
+    line_start = max(text.rfind(ending, 0, max(start, 0)) for ending in "\r\n") + 1
     if start < 0 or text[line_start:start].strip() not in ("//", "%", "#", "<!--"):
         return Note({}, {}, [])
     try:

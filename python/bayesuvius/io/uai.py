@@ -10,6 +10,7 @@ from bayesuvius.arrays import Floats, frozen
 from bayesuvius.errors import FormatError, ModelError
 from bayesuvius.factor import of
 from bayesuvius.factor_graph import FactorGraph
+from bayesuvius.io.entries import MOST_AXES
 from bayesuvius.io.spelling import Note, Spelling, read_note, require_kinds, spelled
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Table
@@ -22,7 +23,9 @@ def read_uai(text: str, path: str) -> BayesNet | FactorGraph:
     directed, sizes, scopes, cells, lines = _core.read_uai(text, path)
     frozen(cells)
     tables, end = [], 0
-    for scope in scopes:
+    for scope, line in zip(scopes, lines, strict=True):
+        if len(scope) > MOST_AXES:
+            raise FormatError(f"this table is over more than {MOST_AXES} variables", path, line)
         shape = [sizes[variable] for variable in scope]
         tables.append(cells[end : (end := end + math.prod(shape))].reshape(shape))
     note = read_note(text, path)
