@@ -119,3 +119,9 @@ def test_an_edge_is_as_wide_as_it_is_strong():
     graph = strengths.consensus(0.3)
     expected = [0.4 + 3.6 * strengths[edge] for edge in graph.edges + graph.undirected_edges]
     assert list(map(float, widths)) == pytest.approx(expected, abs=0.06)
+
+
+def test_a_learned_network_does_not_differ_from_itself():
+    net = bv.BayesNet(bv.examples.drug_test().nodes, undirected=[("user", "test")])
+    assert bv.draw(net, against=net).dot == bv.draw(net).dot
+    assert bv.draw(net.graph, against=net).dot != bv.draw(net.graph).dot

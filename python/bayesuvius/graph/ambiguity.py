@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from bayesuvius.errors import ModelError, NotIdentifiable
+from bayesuvius.errors import NotIdentifiable
+from bayesuvius.graph.equivalence import graph_of
 from bayesuvius.graph.graph import Edge, Graph
 from bayesuvius.labels import Names, listing, printable
 
@@ -21,9 +22,7 @@ def pattern_of(dag: Graph, undirected: Sequence[Edge]) -> Graph:
 
 def known_graph(source: Any) -> Graph:
     """A graph, or a network's graph with no more directions than the network knows."""
-    graph = getattr(source, "graph", source)
-    if not isinstance(graph, Graph):
-        raise ModelError(f"a Graph or a BayesNet is needed, not {type(source).__name__}")
+    graph = graph_of(source)
     if graph is not source and (undirected := getattr(source, "undirected_edges", ())):
         return pattern_of(graph, undirected)
     return graph

@@ -12,6 +12,7 @@ from bayesuvius.evidence import Evidence
 from bayesuvius.factor import Factor
 from bayesuvius.factor_graph import FactorGraph
 from bayesuvius.graph import Graph
+from bayesuvius.graph.ambiguity import known_graph
 from bayesuvius.inference import Model, Plan
 from bayesuvius.labels import Names, find, printable, several
 from bayesuvius.network import BayesNet
@@ -71,9 +72,9 @@ def _graph(graph: Graph, *, against: Any = None) -> Scene:
     shapes |= {n: Shape(_lines(n), fill=colours.PAPER, dashed=True) for n in graph.hidden}
     if against is None:
         return Scene(shapes, _links(graph))
-    other = getattr(against, "graph", against)
-    if not isinstance(other, Graph):
+    if not isinstance(getattr(against, "graph", against), Graph):
         raise ModelError(f"against= must be a graph or a network, not {against!r}")
+    other = known_graph(against)
     own, theirs = (
         {(frozenset((link.tail, link.head)), link.heads == "both"): link for link in _links(g)}
         for g in (graph, other)
