@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -98,8 +97,9 @@ def error_curve(
     options = {} if iterations is None else {"iterations": iterations}
     rng, step = generator(seed), max(_BITS_AT_ONCE // code.length, 16)
     bit_errors, block_errors = [0] * len(values), [0] * len(values)
-    batches = list(product(range(len(values)), range(0, blocks, step)))
-    for point, start in tracked(batches, "Simulating", progress=progress):
+    starts = range(0, blocks, step)
+    for batch in tracked(range(len(values) * len(starts)), "Simulating", progress=progress):
+        point, start = batch // len(starts), starts[batch % len(starts)]
         messages = rng.integers(2, size=(min(step, blocks - start), code.length), dtype=np.bool_)
         llr = channels[point].transmit(code.encode(messages), seed=rng)
         wrong = code.decode(llr, progress=False, **options) != messages

@@ -11,11 +11,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bayesuvius.errors import ModelError
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Table
 from bayesuvius.nodes.table import empty_table
-from bayesuvius.options import generator, whole
+from bayesuvius.options import generator, probability, whole
 
 States: TypeAlias = int | tuple[int, int]
 
@@ -69,10 +68,9 @@ def grid(
 def _with_random_tables(
     families: Mapping[str, Sequence[str]], states: States, zeros: float, rng: np.random.Generator
 ) -> BayesNet:
-    fewest, most = states if isinstance(states, Sequence) else (states, states)
+    fewest, most = states if isinstance(states, Sequence) and len(states) == 2 else (states, states)
     drawn = rng.integers(whole("states", fewest), whole("states", most, fewest) + 1, len(families))
-    if not 0 <= zeros <= 1:
-        raise ModelError(f"zeros must be a share between 0 and 1; got {zeros!r}")
+    zeros = probability("zeros", zeros)
     sizes, nodes = dict(zip(families, drawn.tolist(), strict=True)), []
     for name, parents in families.items():
         weights = empty_table(name, [sizes[member] for member in (*parents, name)])

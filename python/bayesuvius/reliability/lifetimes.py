@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -14,6 +13,7 @@ from bayesuvius.arrays import Floats
 from bayesuvius.errors import Error, ModelError
 from bayesuvius.labels import Name, listing
 from bayesuvius.logic.values import read_probability
+from bayesuvius.options import between, not_negative
 
 # Past this cumulative hazard, survival is zero in floating point.
 _CERTAIN_HAZARD = 750.0
@@ -23,15 +23,10 @@ _MOST_HALVINGS = 60
 
 
 def _check(lifetime: object, field: str, *, zero: bool) -> None:
-    value = getattr(lifetime, field)
-    if (
-        not isinstance(value, numbers.Real)
-        or not 0 <= float(value) < math.inf
-        or not (value or zero)
-    ):
-        wanted = "a finite number from 0 up" if zero else "a finite positive number"
-        raise ModelError(f"a lifetime's {field} must be {wanted}, not {value!r}")
-    object.__setattr__(lifetime, field, float(value))
+    name, value = f"a lifetime's {field}", getattr(lifetime, field)
+    object.__setattr__(
+        lifetime, field, not_negative(name, value) if zero else between(name, value, 0)
+    )
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,8 @@ class _Beta:
 
     def _height(self, x: Floats) -> Floats:
         """The density, in boxes."""
-        return _LEVELS / self._peak * x ** self._powers[0] * (1 - x) ** self._powers[1]
+        rising, falling = self._powers
+        return np.asarray(_LEVELS / self._peak * x**rising * (1 - x) ** falling)
 
     @cached_property
     def _boxes(self) -> tuple[Any, Any]:

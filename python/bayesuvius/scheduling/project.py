@@ -218,7 +218,7 @@ class Project(ByValue):
         for node in self._order:
             earliest[node] = _latest(remaining, self._before[node])
             np.add(earliest[node], durations[node], out=remaining[node])
-        length = remaining.max(axis=0)
+        length: Floats = remaining.max(axis=0)
         for node in reversed(self._order):
             np.add(durations[node], _latest(remaining, self._after[node]), out=remaining[node])
         return length

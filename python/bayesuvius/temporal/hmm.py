@@ -203,7 +203,7 @@ class HMM(ByValue):
         """
         seen, layout = self._read(sequences)
         layout.refuse_rows(sequences)
-        kept, source = set(several(fixed or (), ())), generator(seed)
+        kept, source = set(map(str, several(fixed or (), ()))), generator(seed)
         if unknown := kept - {"initial", "transition", "emission"}:
             raise ModelError(
                 f"fixed= takes 'initial', 'transition' and 'emission', not {listing(unknown)}"

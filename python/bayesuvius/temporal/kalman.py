@@ -228,7 +228,7 @@ class Kalman(ByValue):
         progress: bool = True,
     ) -> Kalman:
         """A new model, by EM from this one. `estimate` names the parameters to change."""
-        names = set(several(estimate, ()))
+        names = set(map(str, several(estimate, ())))
         if not names or names - set(ESTIMABLE):
             raise ModelError(f"estimate= takes some of {listing(ESTIMABLE)}; got {estimate!r}")
         for name in names & set(_MATRICES):

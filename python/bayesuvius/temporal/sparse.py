@@ -79,7 +79,6 @@ class Solver:
         """
         from scipy.sparse import linalg
 
-        solution: Floats
         matrix = self._matrix.T if transposed else self._matrix
         if len(right) <= DENSE_UP_TO:
             return np.linalg.solve(matrix.toarray(), right).astype(np.float64, copy=False)
@@ -89,11 +88,11 @@ class Solver:
             solution, _ = linalg.gmres(matrix, right, restart=40, maxiter=3, **aim)
             scale = abs(matrix) @ np.abs(solution) + np.abs(right)
             if (np.abs(matrix @ solution - right) <= (right / 2 if rough else 1e-11 * scale)).all():
-                return solution
+                return np.asarray(solution)
         if self._factors is None:
             self._factors = linalg.splu(self._matrix.tocsc())
         solution = self._factors.solve(right, "T" if transposed else "N")
-        return solution
+        return np.asarray(solution)
 
 
 def solve(matrix: Any, right: Floats) -> Floats:

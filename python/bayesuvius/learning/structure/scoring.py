@@ -146,8 +146,7 @@ def _score_with_gaps(
             f"there are gaps in {listing(dataset.gaps)}, so only the totals of 'loglik', 'aic' "
             "and 'bic' are defined; missing='state' makes a gap a state of its own"
         )
-    rows = dataset.rows if dataset.weights is None else float(dataset.weights.sum())
-    price = {"loglik": 0.0, "aic": 1.0, "bic": max(math.log(rows), 0.0) / 2}[chosen.name]
+    price = {"loglik": 0.0, "aic": 1.0, "bic": max(math.log(dataset.mass), 0.0) / 2}[chosen.name]
     parameters = 0
     for name, family in zip(dataset.names, parents, strict=True):
         given = [dataset.variables.get(dataset.names[parent]) for parent in family]

@@ -113,7 +113,8 @@ class EdgeStrengths(display.Drawable, Mapping[Edge, float]):
         return self.strength(*edge)
 
     def __contains__(self, edge: Any) -> bool:
-        return len(edge) == 2 and all(name in self._index for name in edge) and self[edge] > 0
+        is_pair = isinstance(edge, tuple | list) and len(edge) == 2
+        return is_pair and all(name in self._index for name in edge) and self[edge] > 0
 
     def __iter__(self) -> Iterator[Edge]:
         return ((self.nodes[a], self.nodes[b]) for a, b in self._pairs)
