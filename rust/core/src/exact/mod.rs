@@ -222,8 +222,10 @@ impl Engine {
             let Some(domains) = &self.prior else { return Ok(None) };
             let scopes = Cow::Owned(domains.open_scopes(&self.model));
             let mut search = Search::start(domains.counts(), scopes, &[], LARGEST_CLIQUE, control)?;
+            // However costly its tree, a small graph has few good orders to find.
+            let most = (2e3 * (self.model.variable_count() as f64).powi(2)).min(2e8);
             search.improve(
-                |size| if size < LARGEST_CLIQUE { (5.0 * size).min(2e8) } else { 0.0 },
+                |size| if size < LARGEST_CLIQUE { (5.0 * size).min(most) } else { 0.0 },
                 control,
             )?;
             Ok(search.best().map(|best| best.positions()))

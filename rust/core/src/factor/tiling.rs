@@ -4,6 +4,8 @@
 //! summed in registers; the *rows* are kept axes that the left table lacks, so that each vector
 //! loaded from it serves several outputs. The remaining, *outer*, axes go from block to block.
 
+use smallvec::SmallVec;
+
 use super::axis::{Axes, Axis, LEFT, OUT, RIGHT, cell_count};
 
 /// No tile is shorter than the widest vector.
@@ -122,23 +124,27 @@ fn cheapest_tile(axes: &[Axis]) -> Option<Candidate> {
     axes.iter().for_each(|axis| empty.outside[membership(axis)] *= axis.size as f32);
     let cells = cell_count(axes) as f32;
     let mut best: Option<(f32, Candidate)> = None;
+    let layouts = [LEFT, RIGHT, OUT].map(|table| {
+        let mut own: SmallVec<[u8; 32]> =
+            (0..axes.len() as u8).filter(|&index| axes[index as usize].is_in(table)).collect();
+        own.sort_unstable_by_key(|&index| axes[index as usize].strides[table]);
+        own
+    });
     // A tile follows one table's layout, perhaps passing over the axes that an input has.
     for (table, avoided) in [(LEFT, 0), (RIGHT, 0), (OUT, 0), (LEFT, IN_RIGHT), (RIGHT, IN_LEFT)] {
-        let mut candidate = empty;
-        loop {
-            let eligible = axes.iter().enumerate().filter(|(index, axis)| {
-                axis.is_in(table)
-                    && membership(axis) & avoided == 0
-                    && candidate.members >> index & 1 == 0
-            });
-            let Some((index, axis)) = eligible.min_by_key(|(_, axis)| axis.strides[table]) else {
-                break;
-            };
+        // Until an axis is passed over, such a tile is one that has been tried.
+        let (mut candidate, mut untried) = (empty, avoided == 0);
+        for index in layouts[table].iter().map(|&index| index as usize) {
+            let axis = &axes[index];
+            if membership(axis) & avoided != 0 {
+                untried = true;
+                continue;
+            }
             if candidate.length >= SHORTEST_TILE && candidate.length * axis.size > LONGEST_TILE {
                 break;
             }
             candidate.grow(index, axis);
-            if candidate.length >= SHORTEST_TILE {
+            if untried && candidate.length >= SHORTEST_TILE {
                 let cost = candidate.cost(cells);
                 if best.is_none_or(|(least, _)| cost < least) {
                     best = Some((cost, candidate));
