@@ -175,7 +175,7 @@ def test_a_huge_penalty_only_forbids_its_action(method, penalty):
 def test_a_ruinous_state_does_not_blur_the_others_values(method):
     staying = np.repeat(np.eye(2)[:, None], 2, axis=1)
     found = MDP(staying, [[1, 0.99], [-1e9, -1e9]], discount=0.95).solve(method=method)
-    assert found.values == pytest.approx([20, -2e10], rel=1e-4)
+    assert found.values == pytest.approx([20, -2e10], rel=1e-7)
 
 
 @pytest.mark.filterwarnings("error")

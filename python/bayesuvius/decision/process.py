@@ -194,11 +194,12 @@ class MDP(ByValue):
         the exact natural gradient of a softmax policy and ends on its likeliest actions.
         """
         method, tolerance = one_of("method", method, _METHODS), not_negative("tolerance", tolerance)
-        worths, tolerance = self._room(), tolerance * self._evenness
+        worths, softly = self._room(), method == "policy_gradient"
         if method != "value_iteration":
-            return self._improve(tolerance, softly=method == "policy_gradient", progress=progress)
+            return self._improve(tolerance * self._evenness, softly=softly, progress=progress)
         if self._horizon is None:
-            self._core.value_iteration(self._discount, tolerance, worths, progress)
+            limits = tolerance, self._evenness
+            self._core.value_iteration(self._discount, limits, worths, progress)
         else:
             self._core.induction(self._discount, None, worths)
         return self._valuation(self._certain(first_best(worths)), worths)

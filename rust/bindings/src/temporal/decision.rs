@@ -68,7 +68,7 @@ impl Process {
     fn value_iteration(
         &self,
         discount: f64,
-        tolerance: f64,
+        tolerance: (f64, f64),
         mut worths: Output,
         progress: bool,
     ) -> PyResult<usize> {

@@ -47,14 +47,15 @@ impl Process {
     }
 
     /// Iterates until the actions' worths are within `tolerance` of the optimum, relative to the
-    /// largest value, by MacQueen's (1966) bounds. Returns the number of sweeps.
+    /// share `evenness` of the largest value, by MacQueen's (1966) bounds. Returns the sweeps.
     pub fn value_iteration(
         &self,
         discount: f64,
-        tolerance: f64,
+        (tolerance, evenness): (f64, f64),
         worths: &mut [f64],
         control: &Control,
     ) -> Result<usize> {
+        let mut distance = f64::MAX;
         let (mut values, reach) = (vec![0.0; self.states()], discount / (1.0 - discount));
         for sweep in 1.. {
             self.back_up(&values, discount, worths);
@@ -64,7 +65,13 @@ impl Process {
                 let change = best - std::mem::replace(value, best);
                 (low, high, scale) = (low.min(change), high.max(change), scale.max(best.abs()));
             }
-            if (high - low) * reach <= scale * tolerance.max(16.0 * f64::EPSILON * reach) {
+            let allowed = scale * evenness * tolerance.max(16.0 * f64::EPSILON * reach);
+            // Rounding in a huge value can keep the bounds apart, yet each sweep still contracts.
+            distance = (distance * discount).min(high.max(-low) * reach);
+            if distance <= allowed.max(f64::MIN_POSITIVE) {
+                self.back_up(&values, discount, worths);
+                return Ok(sweep);
+            } else if (high - low) * reach <= allowed {
                 for (value, &terminal) in values.iter_mut().zip(&self.terminal) {
                     *value += if terminal { 0.0 } else { reach * (low + high) / 2.0 };
                 }
