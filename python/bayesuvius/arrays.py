@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bayesuvius.errors import Error, ModelError
 
 Floats: TypeAlias = NDArray[np.float64]
+_Array = TypeVar("_Array", bound=NDArray[Any])
 
 
 def to_floats(values: object, subject: str, error: type[Error] = ModelError) -> Floats:
@@ -23,7 +24,7 @@ def to_floats(values: object, subject: str, error: type[Error] = ModelError) -> 
     raise error(f"{subject} must be a rectangular array of real numbers")
 
 
-def frozen(values: Floats) -> Floats:
+def frozen(values: _Array) -> _Array:
     """The same array, made read-only."""
     values.setflags(write=False)
     return values

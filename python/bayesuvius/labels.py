@@ -17,7 +17,7 @@ Label: TypeAlias = Hashable
 Names: TypeAlias = Any
 Found = TypeVar("Found")
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d+(?:\.\d*)?|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
 
 
 def reading(label: object) -> Hashable:

@@ -151,6 +151,23 @@ def test_periods_with_no_order_are_never_sorted_as_text(rng):
     data = designs.panel(rng, {2: 10, 4: 10}, 10)
     with pytest.raises(bv.DataError, match="no clear order"):
         did(data.assign(time=names[data.time]), **TREATED)
+    with pytest.raises(bv.DataError, match="no clear order"):
+        did(data.assign(time=pd.Categorical(names[data.time])), **TREATED)
+
+
+@pytest.mark.parametrize(
+    ("names", "ordered"),
+    [
+        (["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug"], False),
+        (["FY96", "FY97", "FY98", "FY99", "FY00", "FY01", "FY02", "FY03"], True),
+        (list("abcdefgh"), True),
+    ],
+)
+def test_a_categorical_in_the_users_own_order_gives_the_periods(rng, names, ordered):
+    data = designs.panel(rng, {2: 10, 4: 10}, 10)
+    times = pd.Categorical.from_codes(data.time, names, ordered=ordered)
+    expected = did(data, **TREATED).estimate
+    assert did(data.assign(time=times), **TREATED).estimate == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import norm
 
 import bayesuvius as bv
 from bayesuvius import Gaussian
@@ -38,6 +41,35 @@ def test_each_row_matches_enumeration(monkeypatch, most_cases):
             expected = net.posteriors(data.drop(columns=target, errors="ignore"))[target]
             assert_allclose(net.predict_proba(data, target), expected, atol=1e-9)
             assert_allclose(net.predict(data, target), expected["mean"], atol=1e-9)
+
+
+@pytest.mark.parametrize("classes", [1, 2, 3, 7])
+@pytest.mark.parametrize("others_missing", [False, True])
+def test_a_classifier_of_many_whole_rows_matches_the_densities(classes, others_missing):
+    rng = np.random.default_rng(classes)
+    prior, (means, slopes) = rng.dirichlet(np.ones(classes)), rng.normal(size=(2, classes))
+    variances = rng.uniform(0.5, 2, (classes, 2))
+    net = bv.BayesNet(
+        [
+            bv.Table("k", range(classes), prior),
+            binary("other", 0.5),
+            Gaussian("x", means, given="k"),
+            Gaussian("y", 1, {"x": slopes[:, None].repeat(2, 1)}, variances, given=["k", "other"]),
+        ]
+    )
+    data = net.sample(1501, seed=0)
+    x, y = data[["x"]].to_numpy(), data[["y"]].to_numpy()
+    by_other = norm.pdf(y[..., None], (1 + slopes * x)[..., None], np.sqrt(variances))
+    seen = np.eye(2)[data.other.cat.codes][:, None] + others_missing * 1.0 > 0
+    joint = prior * norm.pdf(x, means) * (by_other * seen).sum(axis=2)
+    found = net.predict_proba(data.drop(columns=["other"] * others_missing), "k")
+    assert_allclose(found, joint / joint.sum(axis=1, keepdims=True), rtol=1e-9)
+
+
+def test_a_gaussian_marginal_survives_pickling():
+    marginal = pickle.loads(pickle.dumps(NET.marginals({"k": NET.states("k")[1]})["y"]))
+    assert (marginal.mean, marginal.variance) == pytest.approx((20.25, 5))
+    assert marginal.cdf(22) == pytest.approx(norm.cdf(22, 20.25, 5**0.5))
 
 
 def test_many_rows_give_the_same_bits_on_any_thread_count():

@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 __all__ = [
     "Forest",
     "absorb",
+    "cell_influence",
+    "cell_squares",
+    "cell_sums",
     "group_sums",
     "grow_classifier",
     "grow_uplift",
@@ -18,6 +21,8 @@ __all__ = [
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Grouping: TypeAlias = tuple[NDArray[np.intp], int]
+_Study: TypeAlias = tuple[_Grouping, _Floats, _Floats, _Floats | None]
+_Fit: TypeAlias = tuple[_Floats, _Floats, bool]
 _Grown: TypeAlias = tuple[_Floats, list[int], list[int], _Floats, _Floats]
 
 def weighted_gram(matrix: _Floats, weights: _Floats | None) -> _Floats: ...
@@ -26,6 +31,9 @@ def group_sums(matrix: _Floats, weights: _Floats | None, grouping: _Grouping) ->
 def absorb(
     matrix: _Floats, weights: _Floats | None, groupings: Sequence[_Grouping]
 ) -> tuple[_Floats, _Floats, bool]: ...
+def cell_sums(rows: _Study) -> _Floats: ...
+def cell_squares(rows: _Study, cells: _Fit) -> _Floats: ...
+def cell_influence(rows: _Study, cells: _Fit, slopes: _Floats, offsets: _Floats) -> _Floats: ...
 def neighbour_residuals(positions: _Floats, values: _Floats, wanted: int) -> _Floats: ...
 def nearest_mixes(
     points: _Floats, targets: Sequence[int], barred: int, progress: bool

@@ -6,9 +6,12 @@ from numpy.typing import NDArray
 
 from . import _Floats
 
-__all__ = ["Network"]
+__all__ = ["Network", "average_cases", "weigh_cases"]
 
-_Numbers: TypeAlias = NDArray[np.uint32]
+_Numbers: TypeAlias = Sequence[int]
+
+def weigh_cases(logarithms: _Floats, counts: NDArray[np.intp]) -> _Floats: ...
+def average_cases(lines: _Floats, weights: _Floats, counts: NDArray[np.intp]) -> _Floats: ...
 
 @final
 class Network:
@@ -21,7 +24,7 @@ class Network:
     def components(self, nodes: Sequence[int], observed: Sequence[int]) -> list[int]: ...
     def answer(
         self,
-        question: tuple[_Numbers, _Numbers, _Numbers, bool, bool, _Floats | None],
-        cases: tuple[_Numbers, _Numbers, _Floats, _Numbers, NDArray[np.int32]],
+        question: tuple[_Numbers, _Numbers, bool, bool, bool, _Floats | None],
+        cases: tuple[NDArray[np.uint32], _Numbers, _Floats, _Numbers, NDArray[np.int32]],
         progress: bool,
     ) -> _Floats: ...

@@ -13,6 +13,8 @@ __all__ = ["Coded", "Column", "Frame", "frame_of", "is_partitioned", "new_frame"
 
 def frame_of(data: Any) -> Frame:
     """A view of a user's table. Each library is imported only when one of its frames arrives."""
+    if isinstance(data, Frame):
+        return data
     libraries = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
     if "dask" in libraries:
         raise DataError("this call takes no Dask frame; pass data.compute(), or a sample of it")

@@ -1,4 +1,4 @@
-"""Numeric NumPy arrays as columns, without the cost of making a frame of them."""
+"""Numeric NumPy arrays and coded labels as columns, without the cost of making a frame of them."""
 
 from __future__ import annotations
 
@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from bayesuvius.arrays import Floats
 from bayesuvius.data.frame import NUMPY_KINDS, Coded, Column, Frame, Kind
-from bayesuvius.data.pandas_frame import PandasFrame
+from bayesuvius.data.pandas_frame import PandasFrame, build_frame
 from bayesuvius.labels import Name
+
+_BLOCK_CELLS = 1 << 15
 
 
 def frame_of_vectors(vectors: Mapping[Name, Any]) -> Frame:
@@ -23,27 +25,42 @@ def frame_of_vectors(vectors: Mapping[Name, Any]) -> Frame:
     return PandasFrame(vectors)
 
 
+def columns_of(matrix: NDArray[Any]) -> NDArray[Any]:
+    """The transpose, with each line contiguous."""
+    if matrix.flags.f_contiguous or matrix.dtype.kind not in NUMPY_KINDS:
+        return matrix.T
+    # A block of rows stays in the cache while all its columns are read.
+    lines, height = np.empty(matrix.shape[::-1], matrix.dtype), _BLOCK_CELLS // matrix.shape[1] + 8
+    for start in range(0, len(matrix), height):
+        lines[:, start : start + height] = matrix[start : start + height].T
+    return lines
+
+
 class ArrayFrame(Frame):
     """Results are pandas', as for any dict of columns."""
 
-    def __init__(self, vectors: Mapping[Name, NDArray[Any]]) -> None:
+    def __init__(self, vectors: Mapping[Name, Column]) -> None:
         self._vectors = list(vectors.values())
-        super().__init__(vectors, len(self._vectors[0]))
+        first = self._vectors[0]
+        super().__init__(vectors, len(first.codes if isinstance(first, Coded) else first))
 
     def kind(self, name: Name) -> Kind:
         """How a column is stored."""
-        return NUMPY_KINDS[self._vectors[self.position(name)].dtype.kind]
+        vector = self._vectors[self.position(name)]
+        return "categorical" if isinstance(vector, Coded) else NUMPY_KINDS[vector.dtype.kind]
 
     def _coded(self, position: int, start: int, stop: int) -> Coded:
-        codes, labels = pd.factorize(self._vectors[position][start:stop])
+        if isinstance(vector := self._vectors[position], Coded):
+            return Coded(vector.codes[start:stop], vector.labels)
+        codes, labels = pd.factorize(vector[start:stop])
         return Coded(codes, labels.tolist())
 
     def _numbers(self, position: int, rows: slice) -> Floats:
-        return self._vectors[position][rows].astype(np.float64, copy=False)
+        return np.asarray(self._vectors[position][rows], np.float64)
 
     @cached_property
     def _pandas(self) -> PandasFrame:
-        return PandasFrame(dict(zip(self.columns, self._vectors, strict=True)))
+        return PandasFrame(build_frame(dict(zip(self.columns, self._vectors, strict=True)), None))
 
     def series(self, name: Name, column: Column) -> Any:
         """A series."""

@@ -38,6 +38,10 @@ class ArrowFrame(Frame):
         ]
         return next((kind for kind, matches in kinds if matches), "other")
 
+    def is_ordered(self, name: Name) -> bool:
+        """Whether it is an ordered dictionary."""
+        return bool(getattr(self._data.column(self.position(name)).type, "ordered", False))
+
     def _coded(self, position: int, start: int, stop: int) -> Coded:
         column = self._data.column(position)[start:stop].dictionary_encode().combine_chunks()
         codes = column.indices.cast(pa.int32()).fill_null(-1).to_numpy()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -35,7 +34,7 @@ class Frame(ABC):
         self.columns = tuple(names)
         self.rows = rows
         self._positions = {name: position for position, name in enumerate(self.columns)}
-        self._repeated = {name for name, count in Counter(self.columns).items() if count > 1}
+        self._repeated = {n for at, n in enumerate(self.columns) if self._positions[n] != at}
 
     def position(self, name: Name) -> int:
         """Where a column is."""
@@ -65,6 +64,10 @@ class Frame(ABC):
                 raise DataError(f"the column {name!r} must hold numbers; it has {listing(labels)}")
             return np.array([*labels, np.nan], dtype=np.float64).take(codes)
         return np.asarray(aligned(self._numbers(self.position(name), slice(start, stop))))
+
+    def is_ordered(self, name: Name) -> bool:
+        """Whether a column is a categorical whose levels are declared to be in order."""
+        return self.kind(name) == "categorical"
 
     def describe_row(self, row: int) -> str:
         """A row, for a message."""

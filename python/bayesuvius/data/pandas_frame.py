@@ -52,6 +52,10 @@ class PandasFrame(Frame):
             return NUMPY_KINDS[column.dtype.kind]
         return _INFERRED_KINDS.get(pd.api.types.infer_dtype(column, skipna=True), "other")
 
+    def is_ordered(self, name: Name) -> bool:
+        """Whether it is an ordered categorical."""
+        return bool(getattr(self._column(self.position(name)).dtype, "ordered", False))
+
     def _coded(self, position: int, start: int, stop: int) -> Coded:
         values = self._column(position).array
         if isinstance(values, pd.Categorical):

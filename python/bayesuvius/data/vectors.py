@@ -71,14 +71,20 @@ def read_weights(values: Any, rows: int, name: str = "sample_weight") -> Floats 
 def in_use(column: Coded, order: Callable[[Any], Any] | None = None) -> Coded:
     """Only the labels that occur, as they were or sorted by a key."""
     codes, labels = column.codes.astype(np.intp, copy=False), column.labels
-    used = np.flatnonzero(np.bincount(codes + 1)[1:]).tolist()
+    seen = np.zeros(len(labels) + 1, bool)
+    # The first rows often have every label.
+    for some in (codes[: 64 * len(labels)], codes):
+        seen[some] = True
+        if seen[:-1].all():
+            break
+    used = np.flatnonzero(seen[:-1]).tolist()
     if order is not None:
         used.sort(key=list(map(order, labels)).__getitem__)
     if used == list(range(len(labels))):
         return Coded(codes, labels)
     ranks = np.full(len(labels) + 1, -1)
     ranks[used] = np.arange(len(used))
-    return Coded(ranks[codes], [labels[position] for position in used])
+    return Coded(ranks.take(codes), [labels[position] for position in used])
 
 
 def in_sorted_order(column: Coded) -> Coded:
@@ -98,7 +104,10 @@ def indicator(
     """
     if on is None and off is None and frame.kind(name) in ("boolean", "integer", "real"):
         values = frame.numbers(name)
-        if ((values == 0) | (values == 1) | np.isnan(values)).all():
+        if (
+            frame.kind(name) == "boolean"
+            or ((values == 0) | (values == 1) | np.isnan(values)).all()
+        ):
             return values
     codes, labels = frame.coded(name)
     if not labels:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesuvius.arrays import Floats
-from bayesuvius.data import Frame, frame_of
+from bayesuvius.data import frame_of
 from bayesuvius.errors import DataError
 from bayesuvius.labels import Label, Name, Names
 from bayesuvius.models.sample import Sample
@@ -23,7 +23,7 @@ def start_sample(
     weights: Name = None,
 ) -> Sample:
     """A sample with its outcome, clusters and weights."""
-    sample = Sample(data if isinstance(data, Frame) else frame_of(data), categorical)
+    sample = Sample(frame_of(data), categorical)
     sample.add_quantity("outcome", outcome, success, "success")
     sample.add_groups("cluster", cluster)
     sample.add_numbers("weights", weights)

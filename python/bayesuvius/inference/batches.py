@@ -39,9 +39,7 @@ class Batch:
     def probabilities(self, targets: Sequence[Variable]) -> dict[Name, Any]:
         """A frame for each target, with a column for each state."""
         starts = [0, *accumulate(len(target.states) for target in targets)]
-        out = self._output(starts[-1], np.float64)
-        for _ in self._answers("marginals", targets, starts[-1], out):
-            pass
+        out = self.collected("marginals", targets, starts[-1])
         return {
             target.name: self._frame.matrix(target.states, out[start:stop])
             for target, start, stop in zip(targets, starts, starts[1:], strict=False)
@@ -64,9 +62,7 @@ class Batch:
 
     def log_likelihood(self) -> Any:
         """ln P(each row's cells)."""
-        out = self._output(1, np.float64)
-        for _ in self._answers("log_total", (), 1, out):
-            pass
+        out = self.collected("log_total", (), 1)
         out -= self._model._log_normalizer(progress=self._progress)
         return self._frame.series("log_likelihood", out[0])
 
@@ -103,6 +99,13 @@ class Batch:
             else:
                 labels.append(_spelled_like(variable.states[state], found))
         return Coded(np.where(gaps, spellings.take(states), codes), labels)
+
+    def collected(self, kind: str, targets: Sequence[Variable], width: int) -> Floats:
+        """`width` lines of answers, each with a number for every row."""
+        out: Floats = self._output(width, np.float64)
+        for _ in self._answers(kind, targets, width, out):
+            pass
+        return out
 
     def _output(self, width: int, dtype: Any) -> Any:
         needed = width * self._frame.rows * np.dtype(dtype).itemsize

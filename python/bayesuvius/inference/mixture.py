@@ -66,7 +66,7 @@ class Mixture:
     def covariance(self) -> Floats:
         """The covariance matrix."""
         offsets = (self._means - self.mean).reshape(len(self._weights), -1)
-        total = (offsets.T * self._weights) @ offsets
+        total: Floats = (offsets.T * self._weights) @ offsets
         if self._covariances is not None:
             total += np.tensordot(self._weights, self._covariances, 1)
         return frozen((total + total.T) / 2)
@@ -141,6 +141,25 @@ class Mixture:
         rows = [(name, f"{mean:.6g}", f"{variance:.6g}") for name, mean, variance in cells]
         table = display.aligned([("", "mean", "variance"), *rows], len(self.variables) - len(rows))
         return f"{title}\n{table}"
+
+
+class Normal(Mixture):
+    """One variable's Gaussian. A network has thousands, so arrays are made only when needed."""
+
+    __slots__ = ("mean", "variance")
+    mean: Any
+    variance: Any
+
+    def __init__(self, variables: tuple[Name], mean: float, variance: float) -> None:
+        self.variables, self.mean, self.variance = variables, mean, variance
+        self.diagnostics = None
+
+    _weights = frozen(np.ones(1))
+    _means = property(lambda self: np.array([self.mean]))
+    _covariances = property(lambda self: np.array([self.variance]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Normal, (self.variables, self.mean, self.variance)
 
 
 def moments_of(weights: Floats, means: Floats, variances: Floats | None) -> tuple[Floats, Floats]:

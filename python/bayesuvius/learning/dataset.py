@@ -82,7 +82,7 @@ class Dataset:
     def gaps(self) -> dict[Name, int]:
         """How many gaps there are, in each column that has any."""
         found = {n: int((codes < 0).sum()) for n, codes in self.codes.items() if codes.min() < 0}
-        found |= {name: int(np.isnan(values).sum()) for name, values in self.numbers.items()}
+        found |= {n: int(np.count_nonzero(np.isnan(own))) for n, own in self.numbers.items()}
         return {name: found[name] for name in self.names if found.get(name)}
 
     @property
@@ -314,7 +314,7 @@ def check_options(options: TableOptions) -> None:
 
 
 def _frame_with_rows(data: Any) -> Frame:
-    frame = data if isinstance(data, Frame) else frame_of(data)
+    frame = frame_of(data)
     if not frame.rows:
         raise DataError("the data has no rows")
     return frame

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bayesuvius.arrays import Floats, to_floats
 from bayesuvius.data import Frame, frame_of
-from bayesuvius.data.array_frame import frame_of_vectors
+from bayesuvius.data.array_frame import columns_of, frame_of_vectors
 from bayesuvius.data.vectors import (
     in_sorted_order,
     read_column,
@@ -197,7 +197,7 @@ def read_features(X: Any) -> Features:
         raise DataError(
             f"X must be a frame, or an array with a column for each feature; got {cells.shape}"
         )
-    frame = frame_of_vectors({f"x{position}": column for position, column in enumerate(cells.T)})
+    frame = frame_of_vectors({f"x{place}": own for place, own in enumerate(columns_of(cells))})
     return Features(frame, frame.columns)
 
 

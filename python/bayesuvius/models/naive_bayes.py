@@ -8,11 +8,12 @@ import numpy as np
 
 from bayesuvius.errors import ModelError
 from bayesuvius.inference.columns import Errors
+from bayesuvius.inference.mixture import moments_of
 from bayesuvius.labels import Name, Names
 from bayesuvius.learning.dataset import Dataset
+from bayesuvius.learning.parameters.estimation import Parameters
 from bayesuvius.models.network_classifier import NetworkClassifier
 from bayesuvius.network import BayesNet
-from bayesuvius.nodes import Gaussian
 
 
 class NaiveBayes(NetworkClassifier):
@@ -46,14 +47,14 @@ class NaiveBayes(NetworkClassifier):
             raise ModelError(
                 f"variance_smoothing must be from 0 up, not {self.variance_smoothing!r}"
             )
-        net = self._fit_with([], dataset, target)
-        if not dataset.numbers:
-            return net
-        nodes, shares = list(net.nodes), net[target].values
-        for index, node in enumerate(nodes):
-            if isinstance(node, Gaussian):
-                means, variances = node.intercept, node.variance
-                overall = shares @ (variances + (means - shares @ means) ** 2)
-                smoothed = variances + self.variance_smoothing * overall
-                nodes[index] = Gaussian(node.name, means, variance=smoothed, given=[target])
-        return BayesNet(nodes, report=net.report)
+        fitter = self._fitter([], dataset, target)
+
+        def smoothed(parameters: Parameters) -> Parameters:
+            shares = fitter.layout.tables.split(parameters.probabilities)[target]
+            lines = parameters.regressions.reshape(-1, len(shares), 2).copy()
+            means, variances = lines[..., 0], lines[..., 1] ** 2
+            overall = moments_of(shares, means.T, variances.T)[1]
+            lines[..., 1] = np.sqrt(variances + self.variance_smoothing * overall[:, None])
+            return parameters._replace(regressions=lines.ravel())
+
+        return fitter.network(smoothed if dataset.numbers else None)

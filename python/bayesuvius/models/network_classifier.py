@@ -10,7 +10,8 @@ import numpy as np
 from bayesuvius._core.fit import few_values
 from bayesuvius._runtime import warn
 from bayesuvius.arrays import Floats
-from bayesuvius.data import Coded, Column, Frame, new_frame
+from bayesuvius.data import Coded, Column, Frame
+from bayesuvius.data.array_frame import ArrayFrame
 from bayesuvius.data.vectors import read_weights
 from bayesuvius.errors import ModelError
 from bayesuvius.graph import Graph
@@ -19,7 +20,8 @@ from bayesuvius.inference.columns import Errors, Reader
 from bayesuvius.labels import Name, Names, listing
 from bayesuvius.learning.columns import DataWarning, Labels, Measurements, Unusable, read_column
 from bayesuvius.learning.dataset import Dataset, Draft, TableOptions
-from bayesuvius.learning.fitting import fit
+from bayesuvius.learning.fitting import fitter_for
+from bayesuvius.learning.parameters.fitter import Fitter
 from bayesuvius.models.estimator import Classifier, read_classes, read_features
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Gaussian
@@ -46,14 +48,14 @@ class NetworkClassifier(Classifier):
     @abstractmethod
     def _fit(self, dataset: Dataset, target: Name) -> BayesNet: ...
 
-    def _fit_with(self, edges: list[Edge], dataset: Dataset, target: Name) -> BayesNet:
-        """Fit with these edges between features, besides those from the class."""
+    def _fitter(self, edges: list[Edge], dataset: Dataset, target: Name) -> Fitter:
+        """For these edges between features, besides those from the class."""
         features = [name for name in dataset.names if name != target]
         graph = Graph([*((target, name) for name in features), *edges], nodes=[target, *features])
         if not isinstance(self.alpha, int | float | np.number) or not 0 <= self.alpha < np.inf:
             raise ModelError(f"alpha must be a number from 0 up, not {self.alpha!r}")
         priors = {n: self.alpha if n in dataset.codes and n != target else None for n in graph}
-        return fit(graph, dataset, prior=priors)
+        return fitter_for(graph, dataset, prior=priors)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from features `X`, which may have gaps, and classes `y`."""
@@ -82,7 +84,8 @@ class NetworkClassifier(Classifier):
         frame, names = self._features(X)
         net, pairs = self._network, zip(self._fitted_columns, names, strict=True)
         columns = {name: self._column(name, frame, given) for name, given in pairs if name in net}
-        return np.array(net.predict_proba(new_frame(columns), self.target_, errors=self.errors))
+        batch = net._batch(ArrayFrame(columns), [self.target_], self.errors, progress=True)
+        return batch.collected("marginals", [net._variable(self.target_)], len(self.classes_)).T
 
     def _column(self, name: Name, frame: Frame, column: Name) -> Column:
         if isinstance(node := self._network[name], Gaussian):

@@ -55,4 +55,4 @@ class TAN(NetworkClassifier):
             best[better], sources[better] = information[newest, better], newest
             newest = int(np.where(outside, best, -np.inf).argmax())
             edges.append((names[sources[newest]], names[newest]))
-        return self._fit_with(edges, dataset, target)
+        return self._fitter(edges, dataset, target).network()

@@ -114,8 +114,8 @@ class MixedNet(BayesNet):
                     mixtures |= Posterior(parts, findings, [number], progress=progress).marginals()
         if parts.discrete_nodes:
             found |= posterior.tables.marginals(posterior.evidence, progress=progress)
-        found |= {self._names[number]: mixture for number, mixture in mixtures.items()}
-        return Marginals({name: found[name] for name in self._names})
+        own: list[Any] = [mixtures.get(n) or found[name] for n, name in enumerate(self._names)]
+        return Marginals(zip(self._names, own, strict=True))
 
     def joints(
         self,

@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from autograd import make_vjp
+from autograd.extend import defvjp, primitive
 from numpy.typing import NDArray
 
+from bayesuvius._core.latent import descend_gradient
 from bayesuvius._runtime import tracked, warn
 from bayesuvius.arrays import Floats
 from bayesuvius.errors import ConvergenceWarning, ModelError
@@ -26,6 +29,8 @@ _FEWEST_TO_HOLD_OUT = 500
 _FEWEST_UPDATES_OF_PATIENCE = 100
 _DEFAULT_UPDATES, _DEFAULT_EPOCHS = 20_000, 500
 _RATE_CUT = 0.25
+# The momentum of the squared gradients, in Adam.
+_MEMORY = 0.999
 
 
 class Diverged(ModelError):
@@ -60,6 +65,23 @@ class Descent:
     progress: bool = True
 
 
+def _keep(gradients: list[Floats], place: int, gradient: Floats) -> float:
+    gradients[place] = gradient.ravel()
+    return 0.0
+
+
+# Weights that seem to depend on a traced `source`, so that their gradient passes by and is kept.
+# Tracing their list instead would add each gradient to zeros of the size of all the weights.
+_tapped = primitive(lambda source, weights, gradients, place: weights)
+defvjp(_tapped, lambda _, source, weights, *where: partial(_keep, *where))
+
+
+@make_vjp
+def _traced(source: Any, player: Player, gradients: list[Floats], rows: Rows, noise: Noise) -> Any:
+    weights = [_tapped(source, own, gradients, at) for at, own in enumerate(player.weights)]
+    return player.loss(weights, rows, noise)
+
+
 class Player:
     """Weights that descend one loss. They are views of one vector, which a step updates whole."""
 
@@ -74,30 +96,23 @@ class Player:
         self._adam = one_of("optimizer", options.optimizer, ("adam", "sgd")) == "adam"
         self._momentum = not_negative("momentum", options.momentum, 1)
         self._decay = not_negative("weight_decay", options.weight_decay)
-        self._mean, self._squares = np.zeros((2, len(self.vector)))
+        self._zeros = [np.zeros(own.size) for own in weights]
+        self._sums = np.zeros(2 * len(self.vector))
         self.steps = 0
 
     def step(self, rows: Rows, rng: np.random.Generator) -> float:
         """Descend once, and return the loss from before."""
-        backward, loss = make_vjp(self.loss)(self.weights, rows, rng)
-        gradient = np.concatenate([own.ravel() for own in backward(1.0)])
+        gradient, rate, adam = list(self._zeros), self.rate, None
+        backward, loss = _traced(0.0, self, gradient, rows, rng)
+        backward(1.0)
         self.steps += 1
-        self._mean *= self._momentum
-        self._mean += gradient
-        if self._decay:
-            self.vector *= 1 - self.rate * self._decay
-        if not self._adam:
-            self.vector -= self.rate * self._mean
-            return float(loss)
-        # Kingma and Ba (2015), with sums in place of their means.
-        self._squares *= 0.999
-        self._squares += np.square(gradient, out=gradient)
-        terms = [(1 - own**self.steps) / (1 - own) for own in (self._momentum, 0.999)]
-        move = np.sqrt(self._squares, out=gradient)
-        move += 1e-8 * math.sqrt(terms[1])
-        np.divide(self._mean, move, out=move)
-        move *= self.rate * math.sqrt(terms[1]) / terms[0]
-        self.vector -= move
+        if self._adam:
+            # The core keeps sums, which these turn into Adam's means.
+            terms = [(1 - own**self.steps) / (1 - own) for own in (self._momentum, _MEMORY)]
+            rate *= math.sqrt(terms[1]) / terms[0]
+            adam = _MEMORY, 1e-8 * math.sqrt(terms[1])
+        step = rate, self._momentum, 1 - self.rate * self._decay, adam
+        descend_gradient(self.vector, self._sums, gradient, step)
         return float(loss)
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bayesuvius import _core
 from bayesuvius.arrays import Floats, frozen, to_floats
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.labels import Label, Name, Names, is_missing, listing, several
@@ -107,7 +108,7 @@ class Linear(Mixed):
             self._term(f"in {name!r}, the {noun}", value)
             for noun, value in zip(nouns, [*leading, *by_parent.values()], strict=True)
         ]
-        if "variance" in self._LEADING and (self._terms[1].values < 0).any():
+        if "variance" in self._LEADING and _core.first_invalid(self._terms[1].values) is not None:
             raise ModelError(f"in {name!r}, the variance must not be negative")
         # Indexed by the given parents, then the term, and then as `_shape`.
         self._parameters: Floats | None = None if self._given else self._stacked([])
@@ -123,13 +124,14 @@ class Linear(Mixed):
             raise ModelError(f"{subject} must be finite, not {given!r}")
         if keyed is not None and not self._given:
             raise ModelError(f"{subject} is a dict by states; name their variables with given=")
-        return _Term(subject, values, None if keyed is None else tuple(keyed))
+        return _Term(subject, frozen(values), None if keyed is None else tuple(keyed))
 
     def _stacked(self, given: Sequence[Variable]) -> Floats:
         sizes, shape = tuple(len(parent.states) for parent in given), self._shape()
         if given:
             require_table(self.name, [*sizes, len(self._terms), *shape])
         parameters = np.empty((*sizes, len(self._terms), *shape))
+        by_term = parameters.transpose(len(sizes), *range(len(sizes)), *range(-len(shape), 0))
         for index, (subject, values, keys) in enumerate(self._terms):
             if keys is not None:
                 values = values[row_order(self.name, keys, given)].reshape(sizes + values.shape[1:])
@@ -138,7 +140,7 @@ class Linear(Mixed):
                     f"{subject} has shape {values.shape}; with given={list(self._given)!r} it "
                     f"needs {sizes + shape or 'one number'}"
                 )
-            np.moveaxis(parameters, len(sizes), 0)[index] = values
+            by_term[index] = values
         return frozen(parameters)
 
     def bind(self, parents: Sequence[Variable]) -> Self:
@@ -156,7 +158,7 @@ class Linear(Mixed):
         bound = copy(self)
         bound._parameters = self._stacked(parents[: len(self._given)])
         bound._terms = [
-            _Term(term.subject, np.asarray(bound._parameter(index)), None)
+            _Term(term.subject, np.take(bound._parameters, index, len(self._given)), None)
             for index, term in enumerate(self._terms)
         ]
         return bound

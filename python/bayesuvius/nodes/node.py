@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -73,6 +73,13 @@ class Node(Family, ABC):
     def tables(self) -> list[Floats]:
         """What the engine holds for a bound node: its table, or a chain of smaller ones."""
         return [self.values]
+
+    def __copy__(self) -> Self:
+        """Several times as fast as going through the state for pickling."""
+        twin = object.__new__(type(self))
+        for slot, value in self.__getstate__()[1].items():  # type: ignore[index]
+            setattr(twin, slot, value)
+        return twin
 
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
         """Pickling makes arrays writeable."""

@@ -1,10 +1,11 @@
-//! The loops of mixtures and factorisations.
+//! The loops of mixtures, factorisations and neural networks.
 
 #[pyo3::pymodule(submodule)]
 pub mod latent {
+    use bayesuvius_core::latent::descent::{self, Step, Weights};
     use bayesuvius_core::latent::mixture::{self, Components, Wanted};
     use bayesuvius_core::latent::nmf::{self, Divergence, Sparse};
-    use numpy::{PyArray1, PyArrayDyn, PyUntypedArrayMethods};
+    use numpy::{PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadwriteArray1, PyUntypedArrayMethods};
     use pyo3::prelude::*;
 
     use crate::arrays::{Array, build, cells};
@@ -28,6 +29,27 @@ pub mod latent {
         };
         let found = run(py, None, |control| mixture::pass(columns, &components, wanted, control))?;
         Ok(PyArray1::from_vec(py, found))
+    }
+
+    /// `sums` has those of the gradients, and then of their squares. The gradient comes in pieces,
+    /// and the step is the fields of `Step` in order.
+    #[pyfunction]
+    fn descend_gradient(
+        mut weights: PyReadwriteArray1<f64>,
+        mut sums: PyReadwriteArray1<f64>,
+        gradient: Vec<PyReadonlyArray1<f64>>,
+        step: (f64, f64, f64, Option<(f64, f64)>),
+    ) -> PyResult<()> {
+        let (values, (rate, momentum, kept, adam)) = (weights.as_slice_mut()?, step);
+        let (sums, squares) = sums.as_slice_mut()?.split_at_mut(values.len());
+        gradient.iter().try_fold(0, |start, piece| {
+            let (values, gradient) = (&mut values[start..], piece.as_slice()?);
+            let (sums, squares) = (&mut sums[start..], &mut squares[start..]);
+            let step = Step { rate, momentum, kept, adam };
+            descent::descend(Weights { values, sums, squares, gradient }, &step);
+            PyResult::Ok(start + gradient.len())
+        })?;
+        Ok(())
     }
 
     #[pyfunction]

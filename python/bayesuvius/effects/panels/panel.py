@@ -11,10 +11,10 @@ import numpy as np
 
 from bayesuvius._runtime import require_memory
 from bayesuvius.arrays import Floats
-from bayesuvius.data import Coded
+from bayesuvius.data import Coded, Frame
 from bayesuvius.data.vectors import in_sorted_order, in_use
 from bayesuvius.errors import DataError
-from bayesuvius.labels import Label, listing, reading
+from bayesuvius.labels import Label, Name, listing, reading
 from bayesuvius.models.sample import Sample
 
 _YEAR_FIRST = re.compile(r"\d{4}(\D{1,2}\d+)+z?")
@@ -47,15 +47,20 @@ def periods_before(start: Label, labels: Sequence[Label]) -> int | None:
     return sum(own < when for own in beginnings)
 
 
-def _in_time_order(column: Coded, *, categorical: bool) -> Coded | None:
+def _in_time_order(column: Coded, frame: Frame, name: Name) -> Coded | None:
     if not any(isinstance(label, str) for label in column.labels):
         return in_sorted_order(column)
+    # Levels that are merely alphabetical were put in that order by a library, not by the user.
+    labels, declared = list(column.labels), frame.is_ordered(name)
+    chosen = frame.kind(name) == "categorical" and labels != sorted(labels, key=str)
+    if chosen and declared:
+        return column
     if all(moment(label) for label in column.labels):
         return in_use(column, moment)
     numbered = {label: _NUMBERED.fullmatch(str(label).strip()) for label in column.labels}
     if all(numbered.values()) and len({found[1] for found in numbered.values() if found}) == 1:
         return in_use(column, {x: int(found[2]) for x, found in numbered.items() if found}.get)
-    return column if categorical else None
+    return column if chosen or declared else None
 
 
 class Panel:
@@ -66,9 +71,7 @@ class Panel:
         if units is None or times is None:
             raise DataError("a panel needs both unit= and time=")
         self.sample, self.units = sample, in_sorted_order(units)
-        ordered = _in_time_order(
-            times, categorical=sample.frame.kind(sample.name("time")) == "categorical"
-        )
+        ordered = _in_time_order(times, sample.frame, sample.name("time"))
         self.ordered, self.times = ordered is not None, ordered or in_sorted_order(times)
         self.shape = (len(self.times.labels), len(self.units.labels))
         self.cells = self.times.codes * self.shape[1] + self.units.codes

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from bayesuvius._core import effects as core
 from bayesuvius.data import Coded
 from bayesuvius.data.summaries import Summary
-from bayesuvius.effects.potential.study import Estimate, Study
+from bayesuvius.effects.potential.study import TARGETS, Estimate, Study
 from bayesuvius.labels import Name
 
 
@@ -28,54 +29,59 @@ class _Descriptions(Sequence[Any]):
 
 
 def _strata(study: Study) -> tuple[Any, _Descriptions]:
-    columns, rows = study.sample.groups("confounders"), study.sample.rows
-    codes, count = np.zeros(rows, dtype=np.intp), 1
-    for column in columns.values():
+    """Each row's stratum, among those that have rows."""
+    given, rows = study.sample.columns("confounders"), study.sample.rows
+    columns = {name: column for name, column in given.items() if isinstance(column, Coded)}
+    (codes, labels), *others = columns.values()
+    codes, count = codes.astype(np.intp, copy=False), len(labels)
+    for column in others:
         codes, count = codes * len(column.labels) + column.codes, count * len(column.labels)
         if count > rows:
             distinct, codes = np.unique(codes, return_inverse=True)
             count = len(distinct)
     examples = np.full(count, -1)
-    examples[codes] = np.arange(rows)
-    if not (used := examples >= 0).all():
-        codes = (used.cumsum() - 1)[codes]
-    return codes, _Descriptions(columns, examples[used])
+    # The first rows often have every stratum.
+    for some in (codes[: 64 * count], codes):
+        examples[some] = np.arange(len(some))
+        if (used := examples >= 0).all():
+            return codes, _Descriptions(columns, examples)
+    return (used.cumsum() - 1)[codes], _Descriptions(columns, examples[used])
 
 
 def stratify(study: Study, estimand: str, *, trim: float | None) -> tuple[Study, Estimate, Summary]:
     """The strata's differences, averaged over the target; with the rows used and a table."""
     codes, strata = _strata(study)
-    kept = study.comparable(Coded(codes, strata), estimand, trim=bool(trim), least=trim or 0)
+    rows = (codes, len(strata)), study.arms[1], study.outcome, study.sample.weights
+    counts, totals, squared_weights, sums = np.moveaxis(core.cell_sums(rows), 2, 0)
+    cells = Coded(codes, strata)
+    kept = study.comparable(cells, counts.T, estimand, trim=bool(trim), least=trim or 0)
     if kept is not study:
         return stratify(kept, estimand, trim=trim)
-    cells, shape = 2 * codes + study.arms[1].astype(np.intp), (len(strata), 2)
-    weights = study.weighted(np.ones(len(codes)))
-    counts, totals = np.bincount(cells).reshape(shape), np.bincount(cells, weights).reshape(shape)
-    means = np.bincount(cells, weights * study.outcome).reshape(shape) / totals
-    targeted = study.weighted(study.target(estimand))
-    targeted = targeted / targeted.sum()
-    shares, effects = np.bincount(codes, targeted), means[:, 1] - means[:, 0]
+    means = sums / totals
+    # The share of the target that a row of each arm is, for each unit of its weight.
+    targeted = np.isin([0, 1], TARGETS[estimand]) / totals[:, TARGETS[estimand]].sum()
+    shares, effects = totals @ targeted, means[:, 1] - means[:, 0]
     value = float(shares @ effects)
-    within, residuals = weights / totals.ravel()[cells], study.outcome - means.ravel()[cells]
-    if study.errors.kind not in ("hc0", "clustered"):
-        residuals /= np.sqrt((1 - within).clip(1e-9))
-    variances = np.bincount(cells, np.square(within * residuals)).reshape(shape)
+    fit = totals.ravel(), means.ravel(), study.errors.kind not in ("hc0", "clustered")
+    squares, weighted_squares = np.moveaxis(core.cell_squares(rows, fit), 2, 0)
+    variances = weighted_squares / np.square(totals)
     # A cell of one row has no residual, and takes the variance of the others in its arm or, if
     # there are none, of the whole arm.
     for arm in np.flatnonzero((counts == 1).any(axis=0)):
         alone = counts[:, arm] == 1
-        others = (study.arms[arm] > 0) & ~alone[codes]
-        pooled = np.square(residuals[others]).mean() if others.any() else means[:, arm].var(ddof=1)
+        others = counts[~alone, arm].sum()
+        pooled = squares[~alone, arm].sum() / others if others else means[:, arm].var(ddof=1)
         variances[alone, arm] = pooled
     # The spread of the strata's effects includes their noise, which the residuals count already.
-    squared_shares = np.bincount(codes, targeted * targeted)
+    squared_shares = squared_weights @ np.square(targeted)
     spread = squared_shares @ np.square(effects - value)
     noise = (squared_shares * (1 - shares)) @ variances.sum(axis=1)
     real = np.sqrt(1 - noise / spread) if spread > noise else 0.0
-    loadings = np.outer(shares, [-1, 1]).ravel()[cells] * within
-    influence = loadings * residuals + targeted * (real * (effects - value))[codes]
+    slopes, offsets = np.outer(shares, [-1, 1]) / totals, np.outer(effects - value, real * targeted)
+    loadings, influence = core.cell_influence(rows, fit, slopes.ravel(), offsets.ravel())
     borrowed = float(np.square(shares) @ (variances * (counts == 1)).sum(axis=1))
+    controls, treated = counts.T.astype(np.int64)
     table = study.sample.summary(
-        stratum=list(strata), controls=counts[:, 0], treated=counts[:, 1], effect=effects
+        stratum=list(strata), controls=controls, treated=treated, effect=effects
     )
     return study, Estimate(value, loadings, influence, borrowed), table

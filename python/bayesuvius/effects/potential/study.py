@@ -47,7 +47,7 @@ class Study:
         self.arms = (1 - treated, treated)
         self._kind = errors
         self.errors = Errors.of(errors, sample.group("cluster"))
-        self.sizes = (sample.rows - int(treated.sum()), int(treated.sum()))
+        self.sizes = (sample.rows - (count := int(treated.sum())), count)
         for name, arm, size in zip(ARMS, self.arms, self.sizes, strict=True):
             clusters = self.errors.clusters
             if size < 2 or (clusters and np.ptp(clusters[0][arm > 0]) == 0):
@@ -83,12 +83,14 @@ class Study:
         except Collinear as error:
             raise Collinear(f"in the {ARMS[arm]} arm, {error}") from None
 
-    def comparable(self, cells: Coded, estimand: str, *, trim: bool, least: float = 0) -> Study:
+    def comparable(
+        self, cells: Coded, counts: Any, estimand: str, *, trim: bool, least: float = 0
+    ) -> Study:
         """Without the cells that have one arm only, if the estimand or `trim` allows that.
 
-        Those in which an arm has less than the share `least` go too.
+        Those in which an arm has less than the share `least` go too. `counts` has each arm's rows
+        in each cell.
         """
-        counts = [np.bincount(cells.codes, arm, len(cells.labels)) for arm in self.arms]
         for arm in TARGETS[estimand]:
             if not trim and (alone := (counts[arm] > 0) & (counts[1 - arm] == 0)).any():
                 others = f", nor in {alone.sum() - 1:,} other such groups" * int(alone.sum() > 1)
@@ -117,7 +119,8 @@ class Study:
                         continue
                     values = Coded(values.astype(np.intp), [0, 1])
                 cells = Coded(values.codes, [f"{name}={label!r}" for label in values.labels])
-                study = study.comparable(cells, estimand, trim=trim)
+                counts = [np.bincount(cells.codes, arm, len(cells.labels)) for arm in study.arms]
+                study = study.comparable(cells, counts, estimand, trim=trim)
         return study
 
     def overlap(self, propensity: Floats, estimand: str) -> tuple[dict[str, Any], list[str]]:

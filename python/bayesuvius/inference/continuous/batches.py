@@ -58,9 +58,7 @@ class MixedBatch(Batch):
         """Each discrete target's most probable state, and each continuous one's mean."""
         if not (continuous := [target for target in targets if not target.states]):
             return super().likeliest(targets, alone=alone)
-        means = self._output(len(continuous), np.float64)
-        for _ in self._answers("means", continuous, len(continuous), means):
-            pass
+        means = self.collected("means", continuous, len(continuous))
         columns: dict[Name, Column] = {t.name: m for t, m in zip(continuous, means, strict=True)}
         if discrete := [target for target in targets if target.states]:
             states = frame_of(super().likeliest(discrete, alone=False))
@@ -74,9 +72,7 @@ class MixedBatch(Batch):
     def imputed(self) -> Any:
         """The frame, with each row's gaps filled from its `mpe`."""
         shown: list[Variable] = [*self._reader.columns, *self._measured]
-        best = self._output(len(shown), np.float64)
-        for _ in self._answers("best", shown, len(shown), best):
-            pass
+        best = self.collected("best", shown, len(shown))
         filled: dict[Name, Column] = {}
         for variable, own in zip(shown, best, strict=True):
             if isinstance(variable, Continuous):
@@ -100,15 +96,16 @@ class MixedBatch(Batch):
         matrix = np.empty((len(self._measured), rows.stop - rows.start))
         for values, column in zip(matrix, self._measured.values(), strict=True):
             values[:] = self._numbers(column, rows)
-            if (bad := np.isinf(values)).any():
-                if self._reader.errors == "raise":
-                    row = rows.start + int(bad.argmax())
-                    codes, labels = self._frame.coded(column, row, row + 1)
-                    raise DataError(
-                        f"{self._frame.describe_row(row)}, column {column!r}: {labels[codes[0]]!r} "
-                        "is not a finite number. With errors='coerce' such a cell is a gap."
-                    )
-                values[bad] = np.nan
+        if (bad := np.isinf(matrix)).any():
+            if self._reader.errors == "raise":
+                line, row = divmod(int(bad.argmax()), matrix.shape[1])
+                column, row = list(self._measured.values())[line], rows.start + row
+                codes, labels = self._frame.coded(column, row, row + 1)
+                raise DataError(
+                    f"{self._frame.describe_row(row)}, column {column!r}: {labels[codes[0]]!r} "
+                    "is not a finite number. With errors='coerce' such a cell is a gap."
+                )
+            matrix[bad] = np.nan
         return frozen(matrix)
 
     def _answers(
@@ -118,7 +115,7 @@ class MixedBatch(Batch):
         numbers = parts.codebook.numbers
         asked, observed = ([numbers[v.name] for v in own] for own in (targets, self._measured))
         continuous = [number for number in asked if not parts.sizes[number]]
-        pairs = [(number, number) for number in continuous if kind == "marginals"]
+        wanted = {"variances": kind == "marginals", "totals": kind == "log_total"}
         chunks = list(reader.chunks(width * (out is None) + len(observed) + 1))
         for rows in tracked(chunks, "rows", progress=self._progress):
             answers = np.empty((width, rows.stop - rows.start)) if out is None else out[:, rows]
@@ -129,9 +126,7 @@ class MixedBatch(Batch):
                 place = self._frame.describe_row(rows.start + stuck[1])
                 raise parts.no_exact_answer(stuck[0], f"{place}: ")
             few = expansion.counts <= _MOST_CASES
-            for cases in expansion.runs(
-                np.flatnonzero(few), width, continuous, pairs, totals=kind == "log_total"
-            ):
+            for cases in expansion.runs(np.flatnonzero(few), width, continuous, **wanted):
                 own = slice(cases.rows[0], cases.rows[-1] + 1) if few.all() else cases.rows
                 answers[:, own] = self._answer(kind, expansion, cases, asked)
             for row in np.flatnonzero(~few).tolist():
@@ -158,13 +153,13 @@ class MixedBatch(Batch):
         if kind == "best":
             return self._best(expansion, cases, asked)
         sizes, count = self._parts.sizes, len(cases.owners)
-        means = cases.average(cases.solution.means.T)
-        spread = (cases.solution.means.T - means.take(cases.owners, axis=1)) ** 2
-        moments = zip(means, cases.average(cases.solution.covariances.T + spread), strict=True)
         discrete = [number for number in asked if sizes[number]]
-        width = sum(sizes[number] for number in discrete)
+        if len(discrete) < len(asked):
+            means = cases.average(cases.solution.means.T)
+            spread = (cases.solution.means.T - means.take(cases.owners, axis=1)) ** 2
+            moments = zip(means, cases.average(cases.solution.covariances.T + spread), strict=True)
         if discrete:
-            chances = iter(cases.average(expansion.ask(kind, cases.states, count, discrete, width)))
+            chances = iter(cases.average(expansion.marginals(cases.states, count, discrete)))
         lines: list[Floats] = []
         for number in asked:
             lines += islice(chances, sizes[number]) if sizes[number] else next(moments)
@@ -177,10 +172,9 @@ class MixedBatch(Batch):
         states: Columns = dict(zip(discrete, np.fmax(best, GAP).astype(np.int32), strict=True))
         scores = cases.log_likelihood + expansion.ask("log_total", states, count)[0]
         scores[np.isnan(best[:1]).any(axis=0)] = -np.inf
-        peaks = np.maximum.reduceat(scores, cases.starts).take(cases.owners)
-        chosen = np.minimum.reduceat(
-            np.where(scores == peaks, np.arange(count), count), cases.starts
-        )
+        starts = cases.counts.cumsum() - cases.counts
+        peaks = np.maximum.reduceat(scores, starts).take(cases.owners)
+        chosen = np.minimum.reduceat(np.where(scores == peaks, np.arange(count), count), starts)
         means = iter(cases.solution.means.take(chosen, axis=0).T)
         lines = [states[n].take(chosen) if parts.sizes[n] else next(means) for n in asked]
         return np.where(cases.log_totals > -np.inf, lines, np.nan)

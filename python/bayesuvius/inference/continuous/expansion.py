@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesuvius._core.gaussian import average_cases, weigh_cases
 from bayesuvius.arrays import Floats
 from bayesuvius.inference.columns import GAP
 from bayesuvius.inference.continuous.parts import Columns, Parts, Solution
@@ -20,8 +21,8 @@ class Cases(NamedTuple):
     """The cases of some rows, those of each row together."""
 
     rows: NDArray[np.intp]
-    starts: NDArray[np.intp]
-    """Where each row's cases start."""
+    counts: NDArray[np.intp]
+    """How many cases each row has."""
     owners: NDArray[np.intp]
     """Each case's place among `rows`."""
     states: Columns
@@ -34,11 +35,8 @@ class Cases(NamedTuple):
     """Each case's probability given its row: NaN if the row is impossible."""
 
     def average(self, values: Floats) -> Floats:
-        """Over each row's cases, which are on the last axis. An impossible case may hold NaN."""
-        weighted = np.where(self.weights == 0, 0.0, values * self.weights)
-        if len(self.starts) == len(self.owners):
-            return weighted
-        return np.add.reduceat(weighted, self.starts, axis=-1)
+        """Each line over each row's cases. An impossible case may hold NaN."""
+        return average_cases(values.ravel(), self.weights, self.counts)
 
 
 class Expansion:
@@ -89,25 +87,27 @@ class Expansion:
         rows: NDArray[np.intp],
         width: int,
         targets: Sequence[int] = (),
-        pairs: Sequence[tuple[int, int]] = (),
         *,
+        variances: bool,
         totals: bool,
     ) -> Iterator[Cases]:
         """The cases of these rows, for work that holds `width` further numbers for each.
 
         Unless `totals` are asked for, they may be off by a finite amount.
         """
-        width += len(self._states) + len(targets) + len(pairs) + 8
-        ends = np.cumsum(self.counts[rows]) * width // _RUN_CELLS
-        for run in np.split(rows, np.flatnonzero(np.diff(ends)) + 1) if len(rows) else ():
-            yield self._cases(run, targets, pairs, totals=totals)
+        width += len(self._states) + len(targets) * (1 + variances) + 8
+        start, ends = 0, self.counts[rows].cumsum()
+        while start < len(rows):
+            end = int(ends.searchsorted(ends[start] + _RUN_CELLS // width, side="right"))
+            yield self._cases(rows[start:end], targets, variances=variances, totals=totals)
+            start = end
 
     def _cases(
         self,
         rows: NDArray[np.intp],
         targets: Sequence[int],
-        pairs: Sequence[tuple[int, int]],
         *,
+        variances: bool,
         totals: bool,
     ) -> Cases:
         parts, counts = self._parts, self.counts[rows].astype(np.intp)
@@ -115,20 +115,20 @@ class Expansion:
         sources = rows.take(owners)
         states = {number: column.take(sources) for number, column in self._states.items()}
         digits = (np.arange(len(owners)) - starts.take(owners)).astype(np.int32)
-        for number in reversed(self._switches):
-            if (gaps := states[number] < 0).any():
+        unknown = [(n, gaps) for n in self._switches if (gaps := states[n] < 0).any()]
+        for number, gaps in reversed(unknown):
+            own = digits
+            if number != unknown[0][0]:
                 higher, own = np.divmod(digits, np.int32(parts.sizes[number]))
-                states[number], digits = (
-                    np.where(gaps, own, states[number]),
-                    np.where(gaps, higher, digits),
-                )
+                digits = np.where(gaps, higher, digits)
+            np.copyto(states[number], own, where=gaps)
         solution = parts.solve(
             self._nodes,
             sources,
             self._observed,
             {number: states[number] for number in self._switches},
             targets=targets,
-            pairs=pairs,
+            variances=variances,
             density=totals or len(owners) > len(rows),
             progress=self._progress,
         )
@@ -145,13 +145,16 @@ class Expansion:
             determined = np.where(logarithms > -np.inf, solution.determined, 0)
             outweighed = determined < np.maximum.reduceat(determined, starts).take(owners)
             logarithms[outweighed] = log_likelihood[outweighed] = -np.inf
-        with np.errstate(invalid="ignore"):
-            peaks = np.maximum.reduceat(logarithms, starts)
-            weights = np.exp(logarithms - peaks.take(owners))
-            sums = np.add.reduceat(weights, starts)
-            weights /= sums.take(owners)
-            log_totals = np.where(peaks > -np.inf, peaks + np.log(sums), -np.inf)
-        return Cases(rows, starts, owners, states, solution, log_likelihood, log_totals, weights)
+        log_totals = weigh_cases(weights := logarithms, counts)
+        return Cases(rows, counts, owners, states, solution, log_likelihood, log_totals, weights)
+
+    def marginals(self, states: Columns, count: int, targets: Sequence[int]) -> Floats:
+        """The discrete targets' distributions in each of `count` cases, a line for each state."""
+        sizes = self._parts.sizes
+        if set(targets) <= set(self._switches):
+            lines = [states[n] == np.arange(sizes[n], dtype=np.int32)[:, None] for n in targets]
+            return np.concatenate(lines, dtype=np.float64)
+        return self.ask("marginals", states, count, targets, sum(sizes[n] for n in targets))
 
     def ask(
         self, kind: str, states: Columns, count: int, targets: Sequence[int] = (), width: int = 1

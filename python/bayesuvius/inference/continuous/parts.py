@@ -46,7 +46,7 @@ class Solution(NamedTuple):
     """How many observed values had a probability, rather than a density."""
     means: Floats
     covariances: Floats
-    """Those of the pairs, or the joint's matrix."""
+    """The targets' variances, or the joint's matrix."""
 
 
 class Parts:
@@ -61,6 +61,7 @@ class Parts:
     ) -> None:
         self.nodes, self.codebook, self.graph, self.build = nodes, codebook, graph, build
         self.names, numbers = list(codebook.numbers), codebook.numbers
+        self.alone = [(name,) for name in self.names]
         self.sizes = [len(variable.states) for variable in codebook.variables]
         self.order = graph.order_or_cycle()[0]
         self.given: list[list[int]] = []
@@ -87,6 +88,7 @@ class Parts:
             elif node._variable.states:
                 self.discrete_nodes.append(node)
         self.choices = {n: node for n, node in enumerate(nodes) if isinstance(node, Choice)}
+        self.switches = {parent for own in strides for parent, _ in own}
         self.tables = build(self.discrete_nodes)
         self.network = Network(self.inputs, strides, parameters)
 
@@ -109,7 +111,9 @@ class Parts:
     def ancestors(self, numbers: Iterable[int]) -> list[int]:
         """These variables and all that they depend on."""
         starts = list(numbers)
-        return sorted({*starts, *self.graph.closure(starts, "parent")})
+        if len(own := set(starts)) == len(self.sizes):
+            return list(range(len(own)))
+        return sorted(own.union(self.graph.closure(starts, "parent")))
 
     def solvable_ancestors(self, numbers: Iterable[int]) -> list[int]:
         """The same, provided that the continuous ones are all linear."""
@@ -155,7 +159,7 @@ class Parts:
         states: Mapping[int, Any],
         *,
         targets: Sequence[int] = (),
-        pairs: Sequence[tuple[int, int]] = (),
+        variances: bool = False,
         density: bool = True,
         joint: bool = False,
         noise: Floats | None = None,
@@ -165,11 +169,10 @@ class Parts:
         matrix = np.empty((len(states), len(rows)), np.int32)
         for row, column in zip(matrix, states.values(), strict=True):
             row[:] = column
-        matrix.setflags(write=False)
-        question = (_numbers(nodes), _numbers(targets), _numbers(pairs), density, joint, noise)
-        cases = (_numbers(rows), _numbers(observed[0]), observed[1], _numbers(list(states)), matrix)
+        question = (nodes, targets, variances, density, joint, noise)
+        cases = (frozen(rows.astype(np.uint32)), *observed, list(states), frozen(matrix))
         count = len(targets)
-        width = 2 + count + len(pairs) + joint * count**2
+        width = 2 + count * (1 + variances) + joint * count**2
         found = self.network.answer(question, cases, progress).reshape(len(rows), width)
         if not np.isfinite(found[:, 1:]).all() or np.isnan(found[:, 0]).any():
             raise ModelError("a mean or a variance is beyond the range of a 64-bit float")
@@ -177,9 +180,3 @@ class Parts:
         if joint:
             covariances = covariances.reshape(len(rows), count, count)
         return Solution(found[:, 0], found[:, 1], found[:, 2 : 2 + count], covariances)
-
-
-def _numbers(items: Any) -> NDArray[np.uint32]:
-    numbers = np.array(items, np.uint32)
-    numbers.setflags(write=False)
-    return numbers

@@ -13,7 +13,7 @@ from bayesuvius._runtime import require_memory
 from bayesuvius.arrays import Floats, frozen
 from bayesuvius.errors import DataError, ImpossibleEvidence
 from bayesuvius.inference.continuous.parts import SAMPLE_INSTEAD, Findings, Parts, Solution
-from bayesuvius.inference.mixture import Mixture, moments_of
+from bayesuvius.inference.mixture import Mixture, Normal, moments_of
 from bayesuvius.labels import Name, listing
 from bayesuvius.nodes import Table
 
@@ -108,7 +108,7 @@ class Posterior:
     def _groups(self, together: list[int]) -> dict[tuple[int, ...], list[int]]:
         parts = self._parts
         nodes = [number for number in self.relevant if not parts.sizes[number]]
-        if not self._unknown({parent for node in nodes for parent in parts.given[node]}):
+        if parts.switches <= self._known.keys():
             return {(): nodes}
         labels = dict(zip(nodes, parts.network.components(nodes, self.observed[0]), strict=True))
         merged = {labels[number] for number in together}
@@ -132,7 +132,7 @@ class Posterior:
             self.observed,
             states,
             targets=targets,
-            pairs=[] if joint else [(number, number) for number in targets],
+            variances=not joint,
             joint=joint,
             progress=self._progress,
         )
@@ -143,7 +143,7 @@ class Posterior:
     def _point_masses_first(self, scope: tuple[int, ...], solution: Solution) -> Floats:
         """A value that has a probability in some states outweighs any density in the others."""
         logarithms, determined = solution[:2]
-        if determined.min() == determined.max():
+        if not scope or determined.min() == determined.max():
             return logarithms
         prior = self.tables.query(self._names(scope), self.evidence).values.ravel()
         most = determined[(prior > 0) & (logarithms > -np.inf)].max(initial=0)
@@ -204,15 +204,20 @@ class Posterior:
 
     def marginals(self) -> dict[int, Mixture]:
         """Each continuous target's distribution."""
-        names, found = self._parts.names, dict[int, Mixture]()
+        alone, found = self._parts.alone, dict[int, Mixture]()
         for (_, targets, solution), weights in self._weighted():
+            if len(weights) == 1:
+                own = solution.means[0].tolist(), solution.covariances[0].tolist()
+                normals = map(Normal, map(alone.__getitem__, targets), *own)
+                found.update(zip(targets, normals, strict=True))
+                continue
             kept = weights > 0
             weights, means, variances = weights[kept], *(part[kept] for part in solution[2:])
             moments = zip(
                 *(own.tolist() for own in moments_of(weights, means, variances)), strict=True
             )
             found |= {
-                number: Mixture((names[number],), weights, mean, variance, known)
+                number: Mixture(alone[number], weights, mean, variance, known)
                 for number, mean, variance, known in zip(
                     targets, means.T, variances.T, moments, strict=True
                 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -106,15 +107,14 @@ class Fitter:
         vars(self).update(aligned(state))
         self.estimation = self.estimation_of(self.dataset)
 
-    def network(self) -> BayesNet:
-        """The fitted network, with its report."""
+    def network(self, adjust: Callable[[Parameters], Parameters] | None = None) -> BayesNet:
+        """The fitted network, with its report. `adjust` has the last word on the parameters."""
         parameters, trace, converged, finishes = self.best()
         counts, moments = self._with_past(self._expected(parameters)[1])
         now = self._past._replace(counts=self.layout.tables.split(frozen(counts)), moments=moments)
         report = FitReport(self.dataset.account, self.dataset.rows, trace, converged, finishes, now)
-        return BayesNet(
-            self.layout.nodes(parameters), undirected=self.layout.undirected, report=report
-        )
+        nodes = self.layout.nodes(adjust(parameters) if adjust else parameters)
+        return BayesNet(nodes, undirected=self.layout.undirected, report=report)
 
     def estimation_of(self, dataset: Dataset) -> Estimation:
         """The same nodes against other rows."""

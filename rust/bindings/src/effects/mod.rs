@@ -1,6 +1,7 @@
 //! Regressions and trees.
 
 mod regression;
+mod strata;
 mod tree;
 
 use bayesuvius_core::regression::Columns;
@@ -14,6 +15,8 @@ pub mod effects {
     use super::regression::{
         absorb, group_sums, nearest_mixes, neighbour_residuals, squared_lengths, weighted_gram,
     };
+    #[pymodule_export]
+    use super::strata::{cell_influence, cell_squares, cell_sums};
     #[pymodule_export]
     use super::tree::{Forest, grow_classifier, grow_uplift};
 }

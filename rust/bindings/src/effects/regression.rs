@@ -8,9 +8,9 @@ use super::{Matrix, Vector, columns_of, optional};
 use crate::arrays::{Array, build, copy};
 use crate::runtime::run;
 
-type Grouping<'py> = (PyReadonlyArray1<'py, isize>, usize);
+pub type Grouping<'py> = (PyReadonlyArray1<'py, isize>, usize);
 
-fn groups_of<'a>((codes, count): &'a Grouping) -> PyResult<Groups<'a>> {
+pub fn groups_of<'a>((codes, count): &'a Grouping) -> PyResult<Groups<'a>> {
     Ok(Groups { codes: codes.as_slice()?, count: *count })
 }
 

@@ -1,6 +1,5 @@
 //! What is known in each case, and the equations that it leaves without unknowns.
 
-use std::f64::consts::TAU;
 use std::ops::Range;
 
 use super::Network;
@@ -8,6 +7,8 @@ use crate::lists::NONE;
 
 /// The most cases that [`Columns::add_densities`] takes at once.
 pub const LONGEST_RUN: usize = 1024;
+/// Fewer rows than this do not fill the vectors.
+const FEWEST_PERIODS: usize = 8;
 
 /// A case is a row of values, with a state for each discrete parent. Cases may share a row.
 pub struct Cases<'a> {
@@ -61,6 +62,11 @@ impl<'a> Columns<'a> {
         cases: Range<usize>,
         totals: &mut [f64],
     ) {
+        if nodes.is_empty() {
+            return;
+        } else if let Some(period) = self.period(cases.clone()) {
+            return self.add_periodic_densities(network, nodes, cases, period, totals);
+        }
         let (rows, count) = (&self.cases.rows[cases.clone()], cases.len());
         let (mut choices, mut residuals) = ([0u32; LONGEST_RUN], [0.0; LONGEST_RUN]);
         let (choices, residuals) = (&mut choices[..count], &mut residuals[..count]);
@@ -84,10 +90,58 @@ impl<'a> Columns<'a> {
                 }
             }
             for i in 0..count {
-                let line = &lines[choices[i] as usize];
-                let standard = (residuals[i] - line.intercept) * line.scale;
-                totals[i] += line.log_scale - 0.5 * (standard * standard + TAU.ln());
+                totals[i] += lines[choices[i] as usize].log_density(residuals[i]);
             }
+        }
+    }
+
+    /// How many cases each row has, if the rows are consecutive and all go through the same states,
+    /// as they do for a classifier.
+    #[inline(always)]
+    fn period(&self, cases: Range<usize>) -> Option<usize> {
+        let rows = &self.cases.rows[cases.clone()];
+        // The first row may have begun before these cases.
+        let second = rows.partition_point(|&row| row == rows[0]);
+        let period = rows[second..].iter().take_while(|&&row| row == rows[second]).count();
+        let repeats = |&variable: &u32| {
+            let states = &self.states(variable)[cases.clone()];
+            states[period..] == states[..states.len() - period]
+        };
+        let regular = (1..=rows.len() / FEWEST_PERIODS).contains(&period)
+            && rows.iter().zip(&rows[period..]).fold(true, |all, (a, &b)| all & (a + 1 == b))
+            && self.cases.discrete.iter().all(repeats);
+        regular.then_some(period)
+    }
+
+    /// The cases at one phase share their lines and have contiguous values, so they vectorise.
+    #[inline(always)]
+    fn add_periodic_densities(
+        &self,
+        network: &Network,
+        nodes: &[u32],
+        cases: Range<usize>,
+        period: usize,
+        totals: &mut [f64],
+    ) {
+        let (mut sums, mut residuals) = ([0.0; LONGEST_RUN], [0.0; LONGEST_RUN]);
+        for (phase, case) in cases.clone().take(period).enumerate() {
+            let (first, count) =
+                (self.cases.rows[case] as usize, (cases.end - case).div_ceil(period));
+            let (sums, residuals) = (&mut sums[..count], &mut residuals[..count]);
+            sums.fill(0.0);
+            for &node in nodes {
+                let choice = network.choice(node, |parent| self.states(parent)[case]);
+                let parents = &network.parents[node as usize];
+                let weights = &network.weights[node as usize][choice * parents.len()..];
+                residuals.copy_from_slice(&self.values(node)[first..][..count]);
+                for (&parent, weight) in parents.iter().zip(weights) {
+                    let values = &self.values(parent)[first..][..count];
+                    (0..count).for_each(|i| residuals[i] -= weight * values[i]);
+                }
+                let line = network.lines[node as usize][choice];
+                (0..count).for_each(|i| sums[i] += line.log_density(residuals[i]));
+            }
+            totals[phase..].iter_mut().step_by(period).zip(sums).for_each(|(t, sum)| *t += *sum);
         }
     }
 }

@@ -5,6 +5,7 @@
 //! of the equations are never formed, so variances may differ widely, or be zero.
 
 mod cases;
+pub mod mixing;
 mod ordering;
 mod rows;
 mod triangle;
@@ -22,6 +23,15 @@ struct Line {
     scale: f64,
     log_scale: f64,
     exact: bool,
+}
+
+impl Line {
+    /// Of a value less its parents' terms, if the line has noise.
+    #[inline(always)]
+    fn log_density(&self, residual: f64) -> f64 {
+        let standard = (residual - self.intercept) * self.scale;
+        self.log_scale - 0.5 * (standard * standard + std::f64::consts::TAU.ln())
+    }
 }
 
 pub struct Network {
@@ -48,6 +58,13 @@ impl Network {
             }));
         }
         Self { parents, given, lines, weights }
+    }
+
+    /// Which of a node's lines its discrete parents' states choose.
+    #[inline(always)]
+    fn choice(&self, node: u32, state: impl Fn(u32) -> i32) -> usize {
+        let given = self.given[node as usize].iter();
+        given.map(|&(parent, stride)| stride as usize * state(parent) as usize).sum()
     }
 
     /// For each of the `nodes`, a label shared by those whose equations hidden variables link.

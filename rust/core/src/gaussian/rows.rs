@@ -21,8 +21,8 @@ pub struct Question<'a> {
     /// The equations that count. Any other parent of theirs must be observed in every case.
     pub nodes: &'a [u32],
     pub targets: &'a [u32],
-    /// Covariances to find, each within one node's family.
-    pub pairs: &'a [[u32; 2]],
+    /// Whether to find the targets' variances.
+    pub variances: bool,
     /// Without this the density is left out where no case can be impossible, and with it all the
     /// equations that are not tied to a target.
     pub density: bool,
@@ -34,7 +34,7 @@ pub struct Question<'a> {
 }
 
 /// For each case: ln of the density of its values; how many of them the others determine, and so
-/// add nothing to it; the targets' means; the pairs' covariances; and the joint's.
+/// add nothing to it; the targets' means; their variances; and their covariances.
 pub fn answer(
     network: &Network,
     question: &Question,
@@ -42,7 +42,8 @@ pub fn answer(
     control: &Control,
 ) -> Result<Vec<f64>> {
     let targets = question.targets.len();
-    let width = 2 + targets + question.pairs.len() + usize::from(question.joint) * targets.pow(2);
+    let each = 1 + usize::from(question.variances) + usize::from(question.joint) * targets;
+    let width = 2 + each * targets;
     let mut out = memory::filled(0.0, width as f64 * cases.rows.len() as f64, control)?;
     let system = System::new(network, question, cases, control)?;
     let length = (EQUATIONS_PER_TASK / (system.equations.len() + 1)).clamp(1, LONGEST_RUN);
@@ -212,9 +213,7 @@ impl Solver<'_> {
         for &equation in &self.selected {
             let node = equations[equation as usize].1;
             let parents = &network.parents[node as usize];
-            let given = network.given[node as usize].iter();
-            let choice: usize =
-                given.map(|&(v, stride)| stride as usize * self.states[v as usize] as usize).sum();
+            let choice = network.choice(node, |parent| self.states[parent as usize]);
             let Line { intercept, scale, log_scale, exact } = network.lines[node as usize][choice];
             let weights = &network.weights[node as usize][choice * parents.len()..];
             let (mut right, mut magnitude, mut first) = (intercept, intercept.abs(), NONE);
@@ -269,7 +268,7 @@ impl Solver<'_> {
         let density = if let Some(known) = self.density { known } else { self.eliminate(control)? };
         (self.density, out[0], out[1]) = (Some(density), out[0] + density[0], density[1]);
         let (means, rest) = out[2..].split_at_mut(targets.len());
-        let (pairs, joint) = rest.split_at_mut(question.pairs.len());
+        let (variances, joint) = rest.split_at_mut(usize::from(question.variances) * targets.len());
         let Self { triangle, known, solution, .. } = self;
         let hidden = |v: u32| known[v as usize].is_nan().then(|| positions[v as usize] as usize);
         if !targets.is_empty() {
@@ -291,12 +290,10 @@ impl Solver<'_> {
                 };
             }
         }
-        if !pairs.is_empty() {
+        if !variances.is_empty() {
             triangle.invert(control)?;
-            for (index, &[first, second]) in question.pairs.iter().enumerate() {
-                if let (Some(first), Some(second)) = (hidden(first), hidden(second)) {
-                    pairs[index] = triangle.covariance(first, second);
-                }
+            for (variance, &target) in variances.iter_mut().zip(targets) {
+                *variance = hidden(target).map_or(0.0, |row| triangle.variances[row]);
             }
         }
         let cells = self.system.pattern.items().len();
@@ -308,8 +305,7 @@ impl Solver<'_> {
                 control.advance(cells + 10 * solution.len())?;
             }
         }
-        control
-            .advance(cells + 10 * self.system.equations.len() + 2 * self.system.closed.len() + 10)
+        control.advance(cells + 10 * self.system.equations.len() + 10)
     }
 }
 
@@ -331,11 +327,15 @@ impl WithSimd for Task<'_, '_> {
         let (system, mut totals) = (self.solver.system, [0.0; LONGEST_RUN]);
         let cases = self.first..self.first + self.out.len() / self.width;
         system.columns.add_densities(system.network, &system.closed, cases, &mut totals);
+        let is_done = self.width == 2 && system.equations.is_empty();
         for (index, out) in self.out.chunks_exact_mut(self.width).enumerate() {
             out[0] = totals[index];
+            if is_done {
+                continue;
+            }
             self.solver.load(self.cases, self.first + index);
             self.solver.answer(self.question, self.first + index, out, self.control)?;
         }
-        Ok(())
+        self.control.advance(system.closed.len() * self.out.len() / self.width)
     }
 }

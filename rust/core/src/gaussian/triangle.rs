@@ -37,7 +37,8 @@ pub struct Triangle<'a> {
     cells: Vec<f64>,
     /// The coefficients of the equation on its way in; otherwise zeros.
     pub incoming: Vec<f64>,
-    variances: Vec<f64>,
+    /// After [`invert`](Self::invert).
+    pub variances: Vec<f64>,
     /// Laid out as the pattern.
     covariances: Vec<f64>,
     sums: Vec<f64>,
@@ -210,16 +211,5 @@ impl<'a> Triangle<'a> {
             each(columns, &mut self.incoming, |_, weight| *weight = 0.0);
         }
         Ok(())
-    }
-
-    /// After [`invert`](Self::invert), for two positions that share an equation.
-    #[inline(always)]
-    pub fn covariance(&self, first: usize, second: usize) -> f64 {
-        let (row, column) = (first.min(second), first.max(second));
-        if row == column {
-            return self.variances[row];
-        }
-        let index = self.pattern[row].binary_search(&(column as u32));
-        self.covariances[self.pattern.span(row)][index.expect("the two share an equation")]
     }
 }

@@ -1,6 +1,6 @@
 //! One pass over the rows of a Gaussian mixture: the E step, and the sums that the M step needs.
 
-use super::{add_scaled, dot};
+use super::{add_scaled, dot, fold};
 use crate::control::Control;
 use crate::error::Result;
 use crate::memory::filled;
@@ -105,16 +105,17 @@ impl WithSimd for Tile<'_> {
         let used = TILE.min(columns.len() / width - start);
         let (scores, rest) = room.split_at_mut(count);
         let (weighted, centred) = rest.split_first_mut().expect("there is a spare line");
-        let means = components.means.chunks(width);
-        for (index, (line, mean)) in scores.iter_mut().zip(means.clone()).enumerate() {
-            centre(columns, start..start + used, mean, centred);
-            let whitener = &components.whiteners[index * products..][..products];
-            score(
-                &mut line[..used.next_multiple_of(STRIP)],
-                components.offsets[index],
-                whitener,
-                centred,
-            );
+        let (means, is_diagonal) = (components.means.chunks(width), products == width);
+        let lines = columns.chunks(columns.len() / width).map(|own| &own[start..start + used]);
+        if is_diagonal {
+            score_diagonal(scores, components, lines.clone());
+        } else {
+            for (index, (line, mean)) in scores.iter_mut().zip(means.clone()).enumerate() {
+                centre(lines.clone(), mean, centred);
+                let whitener = &components.whiteners[index * products..][..products];
+                let line = &mut line[..used.next_multiple_of(STRIP)];
+                score(line, components.offsets[index], whitener, centred);
+            }
         }
         if wanted == Wanted::Scores {
             for (row, cells) in out.chunks_mut(count).take(used).enumerate() {
@@ -123,40 +124,85 @@ impl WithSimd for Tile<'_> {
             return;
         }
         out[0] += share_out(scores, used, wanted == Wanted::Nearest);
-        for ((shares, mean), sums) in
-            scores.iter().zip(means).zip(out[1..].chunks_mut(1 + width + products))
-        {
+        let size = 1 + width + products;
+        for (shares, sums) in scores.iter().zip(out[1..].chunks_mut(size)) {
+            sums[0] += dot(&shares[..used], &[1.0; TILE][..used]);
+        }
+        if is_diagonal || wanted == Wanted::Nearest {
+            // Each line is read once, while it is in the cache, by all the components.
+            for (i, line) in lines.enumerate() {
+                for ((shares, mean), sums) in
+                    scores.iter().zip(means.clone()).zip(out[1..].chunks_mut(size))
+                {
+                    let [first, second] = moments(&shares[..used], line, mean[i]);
+                    sums[1 + i] += first;
+                    if wanted != Wanted::Nearest {
+                        sums[1 + width + i] += second;
+                    }
+                }
+            }
+            return;
+        }
+        for ((shares, mean), sums) in scores.iter().zip(means).zip(out[1..].chunks_mut(size)) {
             let shares = &shares[..used];
-            centre(columns, start..start + used, mean, centred);
-            sums[0] += dot(shares, &[1.0; TILE][..used]);
+            centre(lines.clone(), mean, centred);
             let (firsts, seconds) = sums[1..].split_at_mut(width);
             for (i, line) in centred.iter().enumerate() {
                 firsts[i] += dot(shares, &line[..used]);
-                if wanted == Wanted::Nearest {
-                    continue;
-                }
                 for ((cell, share), value) in weighted.iter_mut().zip(shares).zip(line) {
                     *cell = share * value;
                 }
-                if products == width {
-                    seconds[i] += dot(&weighted[..used], &line[..used]);
-                } else {
-                    for (sum, other) in seconds[i * width..].iter_mut().zip(&centred[..=i]) {
-                        *sum += dot(&weighted[..used], &other[..used]);
-                    }
+                for (sum, other) in seconds[i * width..].iter_mut().zip(&centred[..=i]) {
+                    *sum += dot(&weighted[..used], &other[..used]);
                 }
             }
         }
     }
 }
 
+/// The weighted sums of the values' differences from `mean`, and of their squares.
 #[inline(always)]
-fn centre(columns: &[f64], rows: std::ops::Range<usize>, mean: &[f64], centred: &mut [Line]) {
-    for ((line, column), mean) in
-        centred.iter_mut().zip(columns.chunks(columns.len() / mean.len())).zip(mean)
-    {
-        for (cell, value) in line.iter_mut().zip(&column[rows.clone()]) {
+fn moments(shares: &[f64], values: &[f64], mean: f64) -> [f64; 2] {
+    let (mut firsts, mut seconds) = ([0.0; 16], [0.0; 16]);
+    let ((shares, last_shares), (values, last_values)) =
+        (shares.as_chunks::<16>(), values.as_chunks::<16>());
+    for (shares, values) in shares.iter().zip(values) {
+        for lane in 0..16 {
+            let term = shares[lane] * (values[lane] - mean);
+            firsts[lane] += term;
+            seconds[lane] += term * (values[lane] - mean);
+        }
+    }
+    let rest = last_shares.iter().zip(last_values).map(|(share, value)| (share, value - mean));
+    rest.fold([fold(&firsts), fold(&seconds)], |[first, second], (share, offset)| {
+        [first + share * offset, second + share * offset * offset]
+    })
+}
+
+#[inline(always)]
+fn centre<'a>(lines: impl Iterator<Item = &'a [f64]>, mean: &[f64], centred: &mut [Line]) {
+    for ((cells, line), mean) in centred.iter_mut().zip(lines).zip(mean) {
+        for (cell, value) in cells.iter_mut().zip(line) {
             *cell = value - mean;
+        }
+    }
+}
+
+#[inline(always)]
+fn score_diagonal<'a>(
+    scores: &mut [Line],
+    components: &Components,
+    lines: impl Iterator<Item = &'a [f64]>,
+) {
+    scores.iter_mut().zip(components.offsets).for_each(|(line, &offset)| line.fill(offset));
+    let width = components.width();
+    for (i, line) in lines.enumerate() {
+        for (scores, at) in scores.iter_mut().zip((i..).step_by(width)) {
+            let (mean, weight) = (components.means[at], components.whiteners[at]);
+            for (score, value) in scores.iter_mut().zip(line) {
+                let white = weight * (value - mean);
+                *score -= 0.5 * white * white;
+            }
         }
     }
 }
@@ -167,13 +213,8 @@ fn score(scores: &mut [f64], offset: f64, whitener: &[f64], centred: &[Line]) {
     for (strip, scores) in scores.as_chunks_mut::<STRIP>().0.iter_mut().enumerate() {
         let mut total = [offset; STRIP];
         for i in 0..width {
-            let (weights, lines) = if whitener.len() == width {
-                (&whitener[i..=i], &centred[i..])
-            } else {
-                (&whitener[i * width..][..=i], centred)
-            };
             let mut white = [0.0; STRIP];
-            for (weight, line) in weights.iter().zip(lines) {
+            for (weight, line) in whitener[i * width..][..=i].iter().zip(centred) {
                 let values = &line.as_chunks::<STRIP>().0[strip];
                 for lane in 0..STRIP {
                     white[lane] += weight * values[lane];

@@ -4,6 +4,7 @@ mod groups;
 mod neighbours;
 mod products;
 mod simplex;
+pub mod strata;
 
 pub use groups::{Groups, absorb, group_sums};
 pub use neighbours::neighbour_residuals;
