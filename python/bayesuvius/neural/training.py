@@ -76,10 +76,12 @@ _tapped = primitive(lambda source, weights, gradients, place: weights)
 defvjp(_tapped, lambda _, source, weights, *where: partial(_keep, *where))
 
 
-@make_vjp
-def _traced(source: Any, player: Player, gradients: list[Floats], rows: Rows, noise: Noise) -> Any:
+def _loss(source: Any, player: Player, gradients: list[Floats], rows: Rows, noise: Noise) -> Any:
     weights = [_tapped(source, own, gradients, at) for at, own in enumerate(player.weights)]
     return player.loss(weights, rows, noise)
+
+
+_traced = make_vjp(_loss)
 
 
 class Player:
