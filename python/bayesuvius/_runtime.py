@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import sys
 import time
@@ -10,8 +11,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar
 
+import numpy as np
+
 from bayesuvius import _core
-from bayesuvius.arrays import aligned
+from bayesuvius.arrays import Floats, aligned
 from bayesuvius.errors import ModelError, TooLarge
 
 _MOST_THREADS = 1024
@@ -59,6 +62,12 @@ def require_memory(subject: str, needed: int, advice: str = "") -> None:
     """Refuse a need of that many bytes if it is past the limit."""
     if needed > (limit := _core.memory_limit()):
         raise TooLarge(subject, float(min(needed, 10**300)), limit, advice)
+
+
+def room(subject: str, *shape: int, advice: str = "") -> Floats:
+    """An array for a result, if it fits."""
+    require_memory(subject, 8 * math.prod(shape), advice)
+    return np.empty(shape)
 
 
 def on_one_thread(function: Callable[..., Item], *arguments: Any) -> Item:

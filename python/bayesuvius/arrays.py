@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -39,3 +40,32 @@ def aligned(value: Any) -> Any:
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(map(aligned, value))
     return type(value)(map(aligned, value)) if type(value) in (list, tuple) else value
+
+
+def finite(values: object, subject: str) -> Floats:
+    """A read-only copy with no NaN or infinite cell."""
+    cells = to_floats(values, subject)
+    if not np.isfinite(cells).all():
+        raise ModelError(f"{subject} has a NaN or infinite cell")
+    return frozen(cells)
+
+
+def shaped(cells: Floats, subject: str, *shapes: tuple[int, ...]) -> Floats:
+    """The same array, if it has one of the shapes."""
+    if cells.shape not in shapes:
+        raise ModelError(
+            f"{subject} has shape {cells.shape}; it needs {' or '.join(map(str, shapes))}"
+        )
+    return cells
+
+
+def is_sparse(matrix: object) -> bool:
+    """Whether it is one of SciPy's sparse matrices."""
+    return hasattr(matrix, "tocsr")
+
+
+def label_array(labels: Sequence[Hashable]) -> NDArray[Any]:
+    """Labels in NumPy's own type if they share a numeric one, and otherwise as they are."""
+    if set(map(type, labels)) in ({bool}, {int}, {float}):
+        return np.array(labels)
+    return np.fromiter(labels, dtype=object, count=len(labels))

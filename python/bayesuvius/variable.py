@@ -6,11 +6,12 @@ import numbers
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayesuvius.arrays import to_floats
+from bayesuvius.arrays import label_array, to_floats
 from bayesuvius.errors import ModelError, NotFound
 from bayesuvius.labels import Label, Name, is_missing, listing, reading, suggestion
 
@@ -181,6 +182,26 @@ class Variable:
 
     def __repr__(self) -> str:
         return f"Variable({self.name!r}, {list(self.states)!r})"
+
+
+def variable_of(name: str, labels: Iterable[Label] | None, count: int) -> Variable:
+    """A variable with that many states, which by default are 0, 1, 2 and so on."""
+    variable = Variable(name, range(count) if labels is None else labels)
+    if len(variable.states) != count:
+        raise ModelError(f"there are {len(variable.states):,} labels for {count:,} {name}s")
+    return variable
+
+
+def state_array(variable: Variable) -> NDArray[Any] | None:
+    """The states as an array, or `None` if they are their own positions."""
+    states = variable.states
+    counted = set(map(type, states)) == {int} and states == tuple(range(len(states)))
+    return None if counted else label_array(states)
+
+
+def labelled(positions: NDArray[Any], labels: NDArray[Any] | None) -> NDArray[Any]:
+    """The labels at those positions of a `state_array`."""
+    return positions.astype(np.int64, copy=False) if labels is None else labels[positions]
 
 
 def number_in(label: object) -> float | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesuvius._core import temporal as core
 from bayesuvius.arrays import Floats
+from bayesuvius.by_value import ByValue
 from bayesuvius.decision.nodes import Decision, Utility, key_numbers
 from bayesuvius.decision.rule import Rule, first_best
 from bayesuvius.display import Drawable
@@ -24,7 +25,6 @@ from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Function, Node, Table
 from bayesuvius.nodes.linear import Continuous
 from bayesuvius.nodes.node import describe_row
-from bayesuvius.temporal.parameters import ByValue
 from bayesuvius.variable import Variable
 
 AnyNode: TypeAlias = Node | Decision | Utility

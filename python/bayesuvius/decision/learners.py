@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesuvius._core import temporal as core
+from bayesuvius._runtime import room
 from bayesuvius.arrays import Floats
 from bayesuvius.decision.process import MDP, timing
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.labels import listing
 from bayesuvius.options import generator, next_seed, share, whole
-from bayesuvius.temporal import parameters
+from bayesuvius.variable import labelled, state_array
 
 # Each method's default rate and exploration.
 _DEFAULTS = {"q_learning": (1.0, 1.0), "reinforce": (0.05, 0.02), "actor_critic": (0.05, 0.02)}
@@ -80,7 +81,7 @@ def _train(method: str, environment: Any, options: LearnerOptions) -> Learned:
         world, shape, labels = (
             environment._core,
             environment._shape,
-            parameters.label_array(environment._action),
+            state_array(environment._action),
         )
         discount, horizon = environment.discount, environment.horizon
     else:
@@ -92,7 +93,7 @@ def _train(method: str, environment: Any, options: LearnerOptions) -> Learned:
         )
     rate = share("rate", options.get("rate", _DEFAULTS[method][0]))
     exploration = share("exploration", options.get("exploration", _DEFAULTS[method][1]))
-    scores = parameters.room("the table", *(() if horizon is None else (horizon,)), *shape)
+    scores = room("the table", *(() if horizon is None else (horizon,)), *shape)
     scores.fill(0)
     # An endless episode starts again once little of its return is left to earn.
     task = (
@@ -103,7 +104,7 @@ def _train(method: str, environment: Any, options: LearnerOptions) -> Learned:
     )
     schedule = whole("steps", options.get("steps", 2_000_000)), rate, exploration, next_seed(source)
     returns = core.train(method, world, task, schedule, scores, options.get("progress", True))
-    return Learned(parameters.labelled(scores.argmax(axis=-1), labels), scores, returns)
+    return Learned(labelled(scores.argmax(axis=-1), labels), scores, returns)
 
 
 class _Adapter:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesuvius.arrays import Floats, frozen
+from bayesuvius.arrays import Floats, finite, frozen
+from bayesuvius.by_value import ByValue
 from bayesuvius.errors import ModelError
 from bayesuvius.labels import Label, Name, Names, listing
 from bayesuvius.nodes import Table
 from bayesuvius.nodes.node import Family, ordered_parents
-from bayesuvius.temporal.parameters import ByValue, finite
 from bayesuvius.variable import Variable
 
 

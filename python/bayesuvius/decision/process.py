@@ -10,19 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesuvius._core import temporal as core
-from bayesuvius._runtime import require_memory, tracked, warn
-from bayesuvius.arrays import Floats
+from bayesuvius._runtime import require_memory, room, tracked, warn
+from bayesuvius.arrays import Floats, finite, is_sparse, shaped
+from bayesuvius.by_value import ByValue
 from bayesuvius.decision.diagram import AnyNode, InfluenceDiagram
 from bayesuvius.decision.nodes import Decision, Utility
 from bayesuvius.decision.rule import first_best
 from bayesuvius.errors import ConvergenceWarning, ModelError
 from bayesuvius.labels import Label, listing, several
 from bayesuvius.nodes import Table
+from bayesuvius.nodes.table import distributions
 from bayesuvius.options import not_negative, one_of, whole
-from bayesuvius.temporal import parameters, sparse
+from bayesuvius.temporal import sparse
 from bayesuvius.temporal.markov import starting
-from bayesuvius.temporal.parameters import ByValue, distributions, finite, is_sparse, room, shaped
 from bayesuvius.temporal.sequences import read_symbols
+from bayesuvius.variable import labelled, state_array, variable_of
 
 _METHODS = ("value_iteration", "policy_iteration", "policy_gradient")
 _MOST_IMPROVEMENTS = 10_000
@@ -76,8 +78,8 @@ class MDP(ByValue):
             raise ModelError(
                 f"transition has shape {rows.shape}; it needs a row for each state and action"
             )
-        self._state = parameters.variable_of("state", states, count)
-        self._action = parameters.variable_of("action", actions, choices)
+        self._state = variable_of("state", states, count)
+        self._action = variable_of("action", actions, choices)
         self._shape, self._initial = (count, choices), starting(initial, self._state)
         ends = list(map(self._state.position, several(terminal, self._state.positions)))
         ended = np.repeat(np.isin(np.arange(count), ends), choices)
@@ -122,7 +124,7 @@ class MDP(ByValue):
         tails, chances, heads, earned, final = map(np.array, zip(*entries, strict=True))
         initial = starting(
             getattr(inner, "initial_state_distrib", None),
-            parameters.variable_of("state", None, count),
+            variable_of("state", None, count),
         )
         places, shape, final = (tails, heads), (count * choices, count), final.astype(bool)
         onward = csr_array(
@@ -330,7 +332,7 @@ class MDP(ByValue):
 
     def _valuation(self, shares: Floats, worths: Floats) -> Valuation:
         values = (shares * worths).sum(axis=-1)
-        policy = parameters.labelled(shares.argmax(axis=-1), parameters.label_array(self._action))
+        policy = labelled(shares.argmax(axis=-1), state_array(self._action))
         return Valuation(policy, values, worths, float(self._initial @ np.atleast_2d(values)[0]))
 
     def _arguments(self) -> dict[str, Any]:

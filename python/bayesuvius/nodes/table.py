@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesuvius import _core, display
-from bayesuvius._runtime import require_memory
+from bayesuvius._runtime import require_memory, warn
 from bayesuvius.arrays import Floats, frozen, to_floats
-from bayesuvius.errors import ModelError, NotFound
+from bayesuvius.errors import ModelError, NotFound, RescaledWarning
 from bayesuvius.labels import Label, Name, Names, listing
 from bayesuvius.nodes.node import Node, describe_row
 from bayesuvius.variable import Variable
@@ -131,6 +131,17 @@ class Table(Node):
         shown = islice(zip(keys, rows, strict=True), display.MOST_ROWS)
         lines = [(*key, *map(display.probability, row)) for key, row in shown]
         return [(*heading, *self.states), *lines], len(rows) - len(lines)
+
+
+def distributions(values: object, subject: str, axes: int) -> Floats:
+    """Probabilities along the last of that many axes, under the rules for any table."""
+    cells = to_floats(values, subject)
+    if cells.ndim != axes or not cells.size:
+        raise ModelError(f"{subject} needs {axes} axes and some cells; it has shape {cells.shape}")
+    table = Table(subject, range(cells.shape[-1]), cells, list(range(axes - 1)))
+    if table._miss > QUIET_MISS:
+        warn(f"rows that do not quite sum to 1 were rescaled in {subject}", RescaledWarning)
+    return table.values
 
 
 def row_order(

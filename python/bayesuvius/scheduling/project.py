@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesuvius import _core, plotting
-from bayesuvius._runtime import tracked
+from bayesuvius._runtime import room, tracked
 from bayesuvius.arrays import Floats
+from bayesuvius.by_value import ByValue
 from bayesuvius.data import Coded, Frame, frame_of, new_frame
 from bayesuvius.errors import ModelError, NotFound
 from bayesuvius.graph.graph import topological_order
@@ -23,7 +24,6 @@ from bayesuvius.labels import Name, listing, reading, suggestion
 from bayesuvius.options import between, generator, probability, whole
 from bayesuvius.scheduling.activities import Activity, read_activities
 from bayesuvius.scheduling.durations import Durations
-from bayesuvius.temporal.parameters import ByValue, room
 
 # Slack up to this share of the project's length is rounding.
 _ROUNDING = 1e-12

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from bayesuvius._core import temporal as core
-from bayesuvius._runtime import require_memory, warn
+from bayesuvius._runtime import require_memory, room, warn
 from bayesuvius.arrays import Floats, frozen
+from bayesuvius.by_value import ByValue
 from bayesuvius.data import Coded, new_frame
 from bayesuvius.errors import (
     ConvergenceWarning,
@@ -32,7 +33,7 @@ from bayesuvius.nodes import Node
 from bayesuvius.options import generator, next_seed, not_negative, whole
 from bayesuvius.temporal import sequences
 from bayesuvius.temporal.fitting import climb
-from bayesuvius.temporal.parameters import ByValue, normalized, room
+from bayesuvius.temporal.parameters import normalized
 from bayesuvius.temporal.slices import Slices
 from bayesuvius.temporal.timeline import Timeline
 from bayesuvius.variable import Variable

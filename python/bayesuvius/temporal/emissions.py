@@ -11,12 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesuvius._core import temporal as core
-from bayesuvius.arrays import Floats
+from bayesuvius._runtime import room
+from bayesuvius.arrays import Floats, finite, shaped
+from bayesuvius.by_value import ByValue
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.labels import Label, listing
+from bayesuvius.nodes.table import distributions
 from bayesuvius.options import next_seed
-from bayesuvius.temporal import parameters, sequences, sparse
-from bayesuvius.temporal.parameters import ByValue, finite, room, shaped
+from bayesuvius.temporal import sequences, sparse
+from bayesuvius.temporal.parameters import normalized, symmetric
+from bayesuvius.variable import labelled, state_array, variable_of
 
 # No fitted variance, in any direction, falls below this share of the data's.
 LEAST_VARIANCE = 1e-8
@@ -66,9 +70,9 @@ class Categorical(Emission):
     """A states by symbols table. The `symbols` are by default 0, 1, 2 and so on."""
 
     def __init__(self, probabilities: ArrayLike, *, symbols: Iterable[Label] | None = None) -> None:
-        self._table = parameters.distributions(probabilities, "emission", 2)
-        self._variable = parameters.variable_of("symbol", symbols, self._table.shape[1])
-        self._labels = parameters.label_array(self._variable)
+        self._table = distributions(probabilities, "emission", 2)
+        self._variable = variable_of("symbol", symbols, self._table.shape[1])
+        self._labels = state_array(self._variable)
 
     @property
     def probabilities(self) -> Floats:
@@ -97,13 +101,13 @@ class Categorical(Emission):
         """Each state's weighted shares of the symbols."""
         counts = np.zeros(self._table.shape[::-1])
         core.count_symbols(seen, weights, counts)
-        return Categorical(parameters.normalized(counts.T, self._table), symbols=self.symbols)
+        return Categorical(normalized(counts.T, self._table), symbols=self.symbols)
 
     def draw(self, states: NDArray[np.int32], source: np.random.Generator) -> NDArray[Any]:
         """A symbol from each of the states."""
         codes = states.copy()
         core.walk(sparse.compressed(self._table), None, next_seed(source), codes)
-        return parameters.labelled(codes, self._labels)
+        return labelled(codes, self._labels)
 
     def expected(self, beliefs: Floats) -> Floats:
         """Each symbol's probability."""
@@ -131,7 +135,7 @@ class Gaussian(Emission):
         count, size = self._centres.shape
         self._given = shaped(given, "covariances", self._means.shape, (count, size, size))
         matrices = given if given.ndim == 3 else given.reshape(count, size, 1) * np.eye(size)
-        self._matrices = parameters.covariances(matrices, "covariances")
+        self._matrices = as_covariances(matrices, "covariances")
         self.axes = 1 if size == 1 else 2
         try:
             self._roots = np.linalg.cholesky(self._matrices)
@@ -202,7 +206,7 @@ class Gaussian(Emission):
             matrices[low] = raised[low] * scale
         diagonal = np.diagonal(matrices, axis1=1, axis2=2).reshape(self._means.shape)
         means = (self._centres + shifts).reshape(self._means.shape)
-        return Gaussian(means, parameters.symmetric(matrices) if full else diagonal)
+        return Gaussian(means, symmetric(matrices) if full else diagonal)
 
     def is_degenerate(self, seen: NDArray[Any]) -> bool:
         """Whether some variance has shrunk as far as fitting lets it."""

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from bayesuvius._runtime import warn
+from bayesuvius.by_value import ByValue
 from bayesuvius.errors import ConvergenceWarning
 from bayesuvius.learning.iteration import Step, expectation_maximization
-from bayesuvius.temporal.parameters import ByValue
 
 Model = TypeVar("Model", bound=ByValue)
 

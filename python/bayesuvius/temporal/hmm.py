@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesuvius._core import temporal as core
-from bayesuvius._runtime import require_memory, warn
+from bayesuvius._runtime import require_memory, room, warn
 from bayesuvius.arrays import Floats
+from bayesuvius.by_value import ByValue
 from bayesuvius.errors import ConvergenceWarning, DataError, ModelError
 from bayesuvius.labels import Label, listing, several
 from bayesuvius.learning.iteration import Step
@@ -21,8 +22,9 @@ from bayesuvius.temporal import emissions, parameters, sequences, sparse
 from bayesuvius.temporal.emissions import Categorical, Emission, Gaussian, Given, Poisson
 from bayesuvius.temporal.fitting import climb
 from bayesuvius.temporal.markov import labels_in, starting
-from bayesuvius.temporal.parameters import ByValue, labelled, normalized, room
+from bayesuvius.temporal.parameters import normalized
 from bayesuvius.temporal.sequences import Layout
+from bayesuvius.variable import labelled
 
 _KINDS = ("categorical", "gaussian", "diagonal", "poisson")
 
@@ -56,7 +58,7 @@ class HMM(ByValue):
         count = len(self._transition)
         parameters.shaped(self._transition, "transition", (count, count))
         self._variable = parameters.variable_of("state", states, count)
-        self._labels = parameters.label_array(self._variable)
+        self._labels = parameters.state_array(self._variable)
         self._initial = starting(initial, self._variable)
         if emission is None:
             emission = Given(count)

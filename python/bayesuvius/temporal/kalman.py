@@ -10,17 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesuvius._core import temporal as core
-from bayesuvius.arrays import Floats
+from bayesuvius._runtime import room
+from bayesuvius.arrays import Floats, finite, shaped
+from bayesuvius.by_value import ByValue
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.labels import Name, is_missing, listing, several
 from bayesuvius.learning.iteration import Coordinates, Step
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes.gaussian import Gaussian
 from bayesuvius.options import generator, whole
-from bayesuvius.temporal import parameters, sequences
+from bayesuvius.temporal import sequences
 from bayesuvius.temporal.fitting import climb
 from bayesuvius.temporal.kalman_fit import ESTIMABLE, Moments, at, flatten, maximize, unflatten
-from bayesuvius.temporal.parameters import ByValue, finite, room
+from bayesuvius.temporal.parameters import as_covariances, root, symmetric
 from bayesuvius.temporal.sequences import Layout
 
 _MATRICES = ("transition", "observation", "transition_cov", "observation_cov")
@@ -88,7 +90,7 @@ class Kalman(ByValue):
             parts["control"] = _matrices(given[:, None] if column else given, "control")
             shapes.append((states, parts["control"].shape[-1]))
         for (name, cells), shape in zip(parts.items(), shapes, strict=True):
-            parameters.shaped(cells, name, (*cells.shape[:-2], *shape))
+            shaped(cells, name, (*cells.shape[:-2], *shape))
         lengths = {len(cells) for cells in parts.values() if cells.ndim == 3}
         if len(lengths) > 1:
             raise ModelError(
@@ -98,10 +100,10 @@ class Kalman(ByValue):
             np.atleast_1d(finite(initial_mean, "initial_mean")),
             _matrices(initial_cov, "initial_cov"),
         )
-        parts["initial_mean"] = parameters.shaped(mean, "initial_mean", (states,))
-        parts["initial_cov"] = parameters.shaped(spread, "initial_cov", (states, states))
+        parts["initial_mean"] = shaped(mean, "initial_mean", (states,))
+        parts["initial_cov"] = shaped(spread, "initial_cov", (states, states))
         for name in ("transition_cov", "observation_cov", "initial_cov"):
-            parts[name] = parameters.covariances(parts[name], name)
+            parts[name] = as_covariances(parts[name], name)
         self._parts, self._states, self._sensors = parts, states, sensors
         self._length = lengths.pop() if lengths else None
         self._model = [parts[name] for name in (*_MATRICES, "initial_mean", "initial_cov")]
@@ -183,8 +185,8 @@ class Kalman(ByValue):
         gaps, drifts, layout = self._read(np.empty((0, self._sensors)), controls, count)
 
         def noise(covariance: Floats, rows: int) -> Floats:
-            root = parameters.root(at(covariance, slice(count)))
-            return (root @ source.standard_normal((rows, root.shape[-1], 1)))[..., 0]
+            scale = root(at(covariance, slice(count)))
+            return (scale @ source.standard_normal((rows, scale.shape[-1], 1)))[..., 0]
 
         # With no readings, the filter's means follow the dynamics, so the shocks go in as drifts.
         shocks = noise(self.transition_cov, count) + (0 if drifts is None else drifts)
@@ -340,7 +342,7 @@ class Kalman(ByValue):
 
     def _forecast(self, means: Floats, covariances: Floats, steps: slice) -> Forecast:
         matrix, noise = at(self.observation, steps), at(self.observation_cov, steps)
-        spread = parameters.symmetric(matrix @ covariances @ matrix.mT) + noise
+        spread = symmetric(matrix @ covariances @ matrix.mT) + noise
         return Forecast(means, covariances, (matrix @ means[..., None])[..., 0], spread)
 
     def _arguments(self) -> dict[str, Any]:
@@ -434,4 +436,4 @@ def _unpacked(packed: Floats) -> Floats:
     """Uᵀ D U, from the unit triangle U with D on its diagonal."""
     weights = np.where(np.eye(packed.shape[-1], dtype=bool), 1, packed)
     variances = np.diagonal(packed, axis1=-2, axis2=-1)
-    return parameters.symmetric(weights.mT @ (variances[..., None] * weights))
+    return symmetric(weights.mT @ (variances[..., None] * weights))

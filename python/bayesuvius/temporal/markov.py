@@ -10,27 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesuvius._runtime import require_memory
-from bayesuvius.arrays import Floats, frozen
+from bayesuvius.arrays import Floats, finite, frozen, is_sparse, shaped
+from bayesuvius.by_value import ByValue
 from bayesuvius.data import Coded
 from bayesuvius.data.vectors import in_sorted_order, read_column
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.factor import Factor, of
 from bayesuvius.labels import Label, listing, several
+from bayesuvius.nodes.table import distributions
 from bayesuvius.options import generator, not_negative, whole
 from bayesuvius.temporal import sparse
 from bayesuvius.temporal.leaving import until_leaving, without_stays
-from bayesuvius.temporal.parameters import (
-    ByValue,
-    distributions,
-    finite,
-    is_sparse,
-    label_array,
-    labelled,
-    shaped,
-    variable_of,
-)
 from bayesuvius.temporal.sequences import are_many, gather, read_symbols, refuse_steps
-from bayesuvius.variable import Variable
+from bayesuvius.variable import Variable, labelled, state_array, variable_of
 
 
 class MarkovChain(ByValue):
@@ -100,7 +92,7 @@ class MarkovChain(ByValue):
     def sample(self, steps: int, *, start: Any = None, seed: int | None = None) -> NDArray[Any]:
         """A path of that many states. `start` is a state or a distribution."""
         path = sparse.walk(self._rows, self._start(start), steps, generator(seed))
-        return labelled(path, label_array(self._variable))
+        return labelled(path, state_array(self._variable))
 
     def log_likelihood(self, sequences: Any) -> Any:
         """ln P(sequence); for a list of sequences, an array."""

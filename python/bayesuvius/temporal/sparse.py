@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from bayesuvius._core import temporal as core
 from bayesuvius._runtime import require_memory
-from bayesuvius.arrays import Floats
+from bayesuvius.arrays import Floats, is_sparse
 from bayesuvius.errors import ModelError
+from bayesuvius.nodes.table import distributions
 from bayesuvius.options import next_seed, whole
-from bayesuvius.temporal.parameters import distributions, is_sparse
 
 # Up to this many states, dense algebra is the quicker.
 DENSE_UP_TO = 400
