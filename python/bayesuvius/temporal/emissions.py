@@ -19,7 +19,7 @@ from bayesuvius.labels import Label, listing
 from bayesuvius.nodes.table import distributions
 from bayesuvius.options import next_seed
 from bayesuvius.temporal import sequences, sparse
-from bayesuvius.temporal.parameters import normalized, symmetric
+from bayesuvius.temporal.parameters import as_covariances, normalized, symmetric
 from bayesuvius.variable import labelled, state_array, variable_of
 
 # No fitted variance, in any direction, falls below this share of the data's.

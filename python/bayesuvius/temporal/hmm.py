@@ -10,21 +10,22 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesuvius._core import temporal as core
 from bayesuvius._runtime import require_memory, room, warn
-from bayesuvius.arrays import Floats
+from bayesuvius.arrays import Floats, shaped
 from bayesuvius.by_value import ByValue
 from bayesuvius.errors import ConvergenceWarning, DataError, ModelError
 from bayesuvius.labels import Label, listing, several
 from bayesuvius.learning.iteration import Step
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Table
+from bayesuvius.nodes.table import distributions
 from bayesuvius.options import generator, next_seed, one_of, whole
-from bayesuvius.temporal import emissions, parameters, sequences, sparse
+from bayesuvius.temporal import emissions, sequences, sparse
 from bayesuvius.temporal.emissions import Categorical, Emission, Gaussian, Given, Poisson
 from bayesuvius.temporal.fitting import climb
 from bayesuvius.temporal.markov import labels_in, starting
 from bayesuvius.temporal.parameters import normalized
 from bayesuvius.temporal.sequences import Layout
-from bayesuvius.variable import labelled
+from bayesuvius.variable import labelled, state_array, variable_of
 
 _KINDS = ("categorical", "gaussian", "diagonal", "poisson")
 
@@ -54,11 +55,11 @@ class HMM(ByValue):
         *,
         states: Iterable[Label] | None = None,
     ) -> None:
-        self._transition = parameters.distributions(transition, "transition", 2)
+        self._transition = distributions(transition, "transition", 2)
         count = len(self._transition)
-        parameters.shaped(self._transition, "transition", (count, count))
-        self._variable = parameters.variable_of("state", states, count)
-        self._labels = parameters.state_array(self._variable)
+        shaped(self._transition, "transition", (count, count))
+        self._variable = variable_of("state", states, count)
+        self._labels = state_array(self._variable)
         self._initial = starting(initial, self._variable)
         if emission is None:
             emission = Given(count)
