@@ -11,6 +11,21 @@ pub mod gaussian {
 
     type Numbers = Vec<u32>;
 
+    #[derive(FromPyObject)]
+    enum Values<'py> {
+        Row(Array<'py>),
+        Columns(Vec<PyReadonlyArray1<'py, f64>>),
+    }
+
+    impl Values<'_> {
+        fn columns(&self) -> PyResult<Vec<&[f64]>> {
+            match self {
+                Self::Row(row) => Ok(cells(row)?.chunks(1).collect()),
+                Self::Columns(all) => all.iter().map(|own| Ok(own.as_slice()?)).collect(),
+            }
+        }
+    }
+
     /// Overwrites the logarithms with weights, and returns each row's log-total.
     #[pyfunction]
     fn weigh_cases<'py>(
@@ -67,7 +82,7 @@ pub mod gaussian {
             &self,
             py: Python<'py>,
             question: (Numbers, Numbers, bool, bool, bool, Option<Array>),
-            cases: (Bound<PyArrayDyn<u32>>, Numbers, Array, Numbers, Bound<PyArrayDyn<i32>>),
+            cases: (Bound<PyArrayDyn<u32>>, Numbers, Values, Numbers, Bound<PyArrayDyn<i32>>),
             progress: bool,
         ) -> PyResult<Bound<'py, PyArray1<f64>>> {
             let (nodes, targets, variances, density, joint, noise) = &question;
@@ -83,7 +98,7 @@ pub mod gaussian {
             let cases = Cases {
                 rows: cells(rows)?,
                 observed,
-                values: cells(values)?,
+                values: &values.columns()?,
                 discrete,
                 states: cells(states)?,
             };

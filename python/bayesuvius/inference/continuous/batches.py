@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesuvius._runtime import tracked
-from bayesuvius.arrays import Floats, frozen
+from bayesuvius.arrays import Floats
 from bayesuvius.data import Column, frame_of
 from bayesuvius.errors import DataError, ImpossibleEvidence
 from bayesuvius.inference.batches import Batch
@@ -92,21 +92,18 @@ class MixedBatch(Batch):
         read = [np.nan if gap else number_in(x) for x, gap in zip(labels, blank, strict=True)]
         return np.array([np.inf if x is None else x for x in [*read, np.nan]]).take(codes)
 
-    def _values(self, rows: slice) -> Floats:
-        matrix = np.empty((len(self._measured), rows.stop - rows.start))
-        for values, column in zip(matrix, self._measured.values(), strict=True):
-            values[:] = self._numbers(column, rows)
-        if (bad := np.isinf(matrix)).any():
-            if self._reader.errors == "raise":
-                line, row = divmod(int(bad.argmax()), matrix.shape[1])
-                column, row = list(self._measured.values())[line], rows.start + row
-                codes, labels = self._frame.coded(column, row, row + 1)
-                raise DataError(
-                    f"{self._frame.describe_row(row)}, column {column!r}: {labels[codes[0]]!r} "
-                    "is not a finite number. With errors='coerce' such a cell is a gap."
-                )
-            matrix[bad] = np.nan
-        return frozen(matrix)
+    def _values(self, column: Name, rows: slice) -> Floats:
+        values = np.ascontiguousarray(self._numbers(column, rows))
+        if not (bad := np.isinf(values)).any():
+            return values
+        if self._reader.errors == "raise":
+            row = rows.start + int(bad.argmax())
+            codes, labels = self._frame.coded(column, row, row + 1)
+            raise DataError(
+                f"{self._frame.describe_row(row)}, column {column!r}: {labels[codes[0]]!r} "
+                "is not a finite number. With errors='coerce' such a cell is a gap."
+            )
+        return np.where(bad, np.nan, values)
 
     def _answers(
         self, kind: str, targets: Sequence[Variable], width: int, out: Floats | None = None
@@ -120,8 +117,10 @@ class MixedBatch(Batch):
         for rows in tracked(chunks, "rows", progress=self._progress):
             answers = np.empty((width, rows.stop - rows.start)) if out is None else out[:, rows]
             states: Columns = {numbers[v.name]: reader.states(v, rows) for v in reader.columns}
-            values = self._values(rows)
-            expansion = Expansion(parts, states, (observed, values), asked, progress=self._progress)
+            values = [self._values(column, rows) for column in self._measured.values()]
+            expansion = Expansion(
+                parts, states, (observed, values), answers.shape[1], asked, progress=self._progress
+            )
             if stuck := expansion.unanswerable():
                 place = self._frame.describe_row(rows.start + stuck[1])
                 raise parts.no_exact_answer(stuck[0], f"{place}: ")
@@ -180,13 +179,13 @@ class MixedBatch(Batch):
         return np.where(cases.log_totals > -np.inf, lines, np.nan)
 
     def _evidence(
-        self, states: Columns, observed: list[int], values: Floats, row: int
+        self, states: Columns, observed: list[int], values: list[Floats], row: int
     ) -> dict[Name, Any]:
         variables = self._parts.codebook.variables
         known = {
             variables[n].name: variables[n].states[s[row]] for n, s in states.items() if s[row] >= 0
         }
-        cells = zip(observed, values[:, row].tolist(), strict=True)
+        cells = zip(observed, [float(own[row]) for own in values], strict=True)
         return known | {variables[number].name: x for number, x in cells if not is_missing(x)}
 
     def _answer_alone(self, kind: str, evidence: dict[Name, Any], asked: list[int]) -> Any:

@@ -40,20 +40,20 @@ class Cases(NamedTuple):
 
 
 class Expansion:
-    """`states` are int32 columns with `GAP`; `values` has a row for each of the `observed`."""
+    """`states` are int32 columns with `GAP`; `observed` are variables and their columns."""
 
     def __init__(
         self,
         parts: Parts,
         states: Columns,
-        observed: tuple[Sequence[int], Floats],
+        observed: tuple[Sequence[int], list[Floats]],
+        height: int,
         targets: Sequence[int],
         *,
         progress: bool,
     ) -> None:
         self._parts, self._states, self._observed = parts, states, observed
         self._values, self._progress = dict(zip(*observed, strict=True)), progress
-        height = observed[1].shape[1]
         relevant = parts.solvable_ancestors([*states, *observed[0], *targets])
         self._nodes = [number for number in relevant if not parts.sizes[number]]
         self._choices = [number for number in relevant if number in parts.choices]

@@ -155,7 +155,7 @@ class Parts:
         self,
         nodes: Sequence[int],
         rows: NDArray[Any],
-        observed: tuple[Sequence[int], Floats],
+        observed: tuple[Sequence[int], Floats | list[Floats]],
         states: Mapping[int, Any],
         *,
         targets: Sequence[int] = (),
@@ -165,7 +165,10 @@ class Parts:
         noise: Floats | None = None,
         progress: bool,
     ) -> Solution:
-        """Each case is one of the `rows` of the observed columns, with its own `states`."""
+        """Each case is one of the `rows` of the observed columns, with its own `states`.
+
+        One row may come as an array, with a value for each of the observed.
+        """
         matrix = np.empty((len(states), len(rows)), np.int32)
         for row, column in zip(matrix, states.values(), strict=True):
             row[:] = column

@@ -16,7 +16,7 @@ pub struct Cases<'a> {
     pub rows: &'a [u32],
     pub observed: &'a [u32],
     /// A column of all the rows for each observed variable. NaN is a gap.
-    pub values: &'a [f64],
+    pub values: &'a [&'a [f64]],
     pub discrete: &'a [u32],
     /// A column of all the cases for each discrete variable.
     pub states: &'a [i32],
@@ -26,7 +26,6 @@ pub struct Cases<'a> {
 pub struct Columns<'a> {
     cases: &'a Cases<'a>,
     places: Vec<u32>,
-    height: usize,
 }
 
 impl<'a> Columns<'a> {
@@ -35,7 +34,7 @@ impl<'a> Columns<'a> {
         for list in [cases.observed, cases.discrete] {
             (0..).zip(list).for_each(|(place, &variable)| places[variable as usize] = place);
         }
-        Self { cases, places, height: cases.values.len() / cases.observed.len().max(1) }
+        Self { cases, places }
     }
 
     /// Empty if the variable is not observed.
@@ -43,7 +42,7 @@ impl<'a> Columns<'a> {
     pub fn values(&self, variable: u32) -> &'a [f64] {
         match self.places[variable as usize] {
             NONE => &[],
-            place => &self.cases.values[place as usize * self.height..][..self.height],
+            place => self.cases.values[place as usize],
         }
     }
 
