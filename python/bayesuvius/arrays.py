@@ -15,11 +15,14 @@ _Array = TypeVar("_Array", bound=NDArray[Any])
 
 
 def to_floats(values: object, subject: str, error: type[Error] = ModelError) -> Floats:
-    """A copy in C order, so that later changes to the original do not reach a model."""
+    """A copy in C order, so that later changes do not reach a model. A masked cell is NaN."""
     try:
         given = np.asarray(values)
         if given.dtype.kind in "biufO":
-            return given.astype(np.float64, order="C")
+            cells = given.astype(np.float64, order="C")
+            if given is not values and hasattr(values, "filled"):
+                cells[np.ma.getmaskarray(values)] = np.nan  # type: ignore[arg-type]
+            return cells
     except (ValueError, TypeError, OverflowError):
         pass
     raise error(f"{subject} must be a rectangular array of real numbers")
@@ -29,6 +32,13 @@ def frozen(values: _Array) -> _Array:
     """The same array, made read-only."""
     values.setflags(write=False)
     return values
+
+
+def in_native_order(values: _Array) -> _Array:
+    """With this machine's order of bytes, which is the only one that pandas takes."""
+    if values.dtype.isnative:
+        return values
+    return values.astype(values.dtype.newbyteorder())  # type: ignore[return-value]
 
 
 def aligned(value: Any) -> Any:

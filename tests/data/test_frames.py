@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import bayesuvius as bv
 from bayesuvius.data import Coded, frame_of
+from bayesuvius.data.vectors import read_column, read_numbers
 
 COLUMNS = {
     "text": ["b", None, "a", "b"],
@@ -111,3 +114,30 @@ def test_categoricals_keep_their_order_and_unused_levels(convert):
 def test_bad_data(data, message):
     with pytest.raises(bv.DataError, match=message):
         frame_of(data).coded("a")
+
+
+@pytest.mark.parametrize("dtype", [">i2", ">i8", ">f8"])
+def test_bytes_may_be_in_either_order(dtype):
+    values = np.array([256, 0, 256], dtype)
+    frames = [
+        read_column(own, "x") for own in (values, pd.Series(values), pd.Index(values.tolist()))
+    ]
+    for frame in (*frames, frame_of({"x": values})):
+        assert cells(frame, "x") == frame.numbers("x").tolist() == [256, 0, 256]
+    chain = bv.temporal.MarkovChain(np.eye(2))
+    assert chain.log_likelihood(np.ones(2, dtype)) == chain.log_likelihood([1, 1])
+    with pytest.raises(bv.NotFound, match="256"):
+        chain.log_likelihood(values)
+
+
+def test_a_masked_cell_is_a_gap():
+    values = np.ma.masked_equal([[1], [2], [999], [3]], 999)
+    assert cells(read_column(values, "x"), "x") == [1, 2, None, 3]
+    assert bv.models.GaussianMixture().fit(values).means_.item() == pytest.approx(2, abs=1e-3)
+    with pytest.raises(bv.ModelError, match="NaN"):
+        bv.Table("a", [0, 1], np.ma.array([0.5, 0.5], mask=[0, 1]))
+
+
+@pytest.mark.parametrize("series", [pd.Series, pl.Series])
+def test_a_databases_decimals_are_numbers(series):
+    assert read_numbers(series([Decimal("1.5"), Decimal(2)]), "x").tolist() == [1.5, 2]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesuvius.arrays import Floats
+from bayesuvius.arrays import Floats, in_native_order
 from bayesuvius.data.frame import NUMPY_KINDS, Coded, Column, Frame, Kind
 from bayesuvius.data.pandas_frame import PandasFrame, build_frame
 from bayesuvius.labels import Name
@@ -52,7 +52,7 @@ class ArrayFrame(Frame):
     def _coded(self, position: int, start: int, stop: int) -> Coded:
         if isinstance(vector := self._vectors[position], Coded):
             return Coded(vector.codes[start:stop], vector.labels)
-        codes, labels = pd.factorize(vector[start:stop])
+        codes, labels = pd.factorize(in_native_order(vector[start:stop]))
         return Coded(codes, labels.tolist())
 
     def _numbers(self, position: int, rows: slice) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesuvius.arrays import Floats
+from bayesuvius.arrays import Floats, in_native_order
 from bayesuvius.data.frame import NUMPY_KINDS, Coded, Column, Frame, Kind
 from bayesuvius.errors import DataError
 from bayesuvius.labels import Label, Name
@@ -19,6 +19,7 @@ _INFERRED_KINDS: dict[str, Kind] = {
     "boolean": "boolean",
     "integer": "integer",
     "floating": "real",
+    "decimal": "real",
     "mixed-integer-float": "real",
 }
 
@@ -40,7 +41,10 @@ class PandasFrame(Frame):
 
     def _column(self, position: int) -> pd.Series[Any]:
         if position not in self._series:
-            self._series[position] = self._data[self.columns[position]]
+            column = self._data[self.columns[position]]
+            if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
+                column = pd.Series(in_native_order(column.to_numpy()), copy=False)
+            self._series[position] = column
         return self._series[position]
 
     def kind(self, name: Name) -> Kind:

@@ -24,12 +24,12 @@ def read_column(values: Any, name: str, rows: int | None = None) -> Frame:
     if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0:
         raise DataError(f"{name} must have a value for each row; got {values!r}")
     if hasattr(values, "to_frame"):
-        frame = frame_of(values.to_frame(name))
+        frame = frame_of(values.to_frame(name=name))
     else:
         if len(shape := getattr(values, "shape", ())) > 1:
             if shape[1:] != (1,):
                 raise DataError(f"{name} must be one column; it has the shape {shape}")
-            values = np.asarray(values)[:, 0]
+            values = values[:, 0] if hasattr(values, "filled") else np.asarray(values)[:, 0]
         frame = frame_of_vectors(
             {name: values.to_pandas() if hasattr(values, "to_pandas") else values}
         )

@@ -118,11 +118,9 @@ def read_symbols(given: Any, variable: Variable, *, counted: bool = False) -> Co
         given = list(given)
     elif isinstance(given, np.ma.MaskedArray) and depth(given) == 1:
         given = given.ravel().tolist()
-    elif isinstance(given, np.ndarray) and not given.dtype.isnative:
-        given = given.astype(given.dtype.newbyteorder())
     if counted and isinstance(given, list | np.ndarray) and depth(given) == 1:
         numbers = np.asarray(given).ravel()
-        whole = numbers.dtype.kind in "iu" and len(numbers)
+        whole = numbers.dtype.kind in "iu" and numbers.dtype.isnative and len(numbers)
         # Seen as unsigned, a negative number is too large.
         if whole and numbers.view(f"u{numbers.itemsize}").max() < min(
             len(variable.states), np.iinfo(numbers.dtype).max
