@@ -2,6 +2,8 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import bayesuvius as bv
@@ -160,3 +162,38 @@ def test_pickles_whose_buffers_arrive_misaligned():
         data = pickle.dumps(model, 5, buffer_callback=buffers.append)
         shifted = [memoryview(b"\0" + bytes(own.raw()))[1:] for own in buffers]
         assert pickle.loads(data, buffers=shifted) == model
+
+
+def test_labelled_numbers_are_read_by_their_labels():
+    table = [[[0.9, 0.1], [0.6, 0.4]], [[0.3, 0.7], [0.2, 0.8]]]
+    roots = [RAIN, bv.Table("hose", [1, 0], [0.5, 0.5])]
+    net = bv.BayesNet([*roots, wet(table, ["rain", "hose"])])
+    factor = net.factors[-1].marginal("wet", "hose", "rain")
+    long = factor.to_frame().astype({"wet": str, "hose": int, "rain": str})
+    frame = long.pivot_table("value", ["hose", "rain"], "wet")[["yes", "no"]]
+    for values in (factor, frame, dict(frame.swaplevel().iterrows())):
+        assert bv.BayesNet([*roots, wet(values, ["rain", "hose"])]) == net
+    shares = pd.Series(["yes"] * 4 + ["no"]).value_counts(normalize=True)
+    assert bv.Table("a", ["no", "yes"], shares).values.tolist() == [0.2, 0.8]
+    assert bv.Factor({"a": ["no", "yes"]}, shares)["yes"] == 0.8
+    assert bv.Factor({"a": [1, 0]}, pd.Series([0, 0, 1]).value_counts())[0] == 2
+    assert bv.Factor({n: net.states(n) for n in net}, factor).values.tolist() == table
+    for library in (pd, pl):
+        unnumbered = library.DataFrame({"yes": [0.1, 0.4], "no": [0.9, 0.6]})
+        assert wet(unnumbered).values.tolist() == table[0]
+    assert bv.Table("a", [1, 0], pd.Series([0.2, 0.8])).values.tolist() == [0.2, 0.8]
+    with pytest.raises(bv.ModelError, match="labelled 'yes', 'no', but its states"):
+        bv.Table("a", ["no", "maybe"], shares)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda net: net.query("rain", do=3), "do must be a dict"),
+        (lambda net: net.query("rain").reduce(["rain"]), "needs a dict"),
+        (lambda net: bv.BayesNet(net.nodes, undirected=("rain", "wet")), "list of pairs"),
+    ],
+)
+def test_an_argument_of_the_wrong_form_is_named(call, cause):
+    with pytest.raises(bv.Error, match=cause):
+        call(bv.BayesNet([RAIN, wet(np.eye(2))]))

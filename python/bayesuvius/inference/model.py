@@ -348,10 +348,10 @@ class Model(Drawable, Saveable, ABC):
         conditional: bool = True,
     ) -> list[Finding]:
         """The targets, by default all, are asked for given the evidence, or jointly with it."""
-        if do is not None and len(do):
+        if do is not None and (settings := items_of(do, "do")):
             if not self._directed:
                 raise ModelError("a factor graph has no causes and effects, so do= has no meaning")
-            if any(isinstance(setting, Node) for _, setting in items_of(do, "do")):
+            if any(isinstance(setting, Node) for _, setting in settings):
                 raise ModelError("do= takes states; for a new node, ask net.do({name: node})")
             self._require_decided(evidence, do, targets, conditional=conditional)
         return self._codebook.encode(evidence, do)

@@ -18,7 +18,7 @@ from bayesuvius.factor import Factor, of
 from bayesuvius.graph.graph import Edge, Graph, topological_order
 from bayesuvius.inference import Model
 from bayesuvius.inference.findings import Codebook, items_of
-from bayesuvius.labels import Label, Name, listing, suggestion
+from bayesuvius.labels import Label, Name, listing, several, suggestion
 from bayesuvius.nodes import Gaussian, Node, Table
 from bayesuvius.nodes.linear import Continuous, Mixed
 from bayesuvius.nodes.table import QUIET_MISS
@@ -209,7 +209,9 @@ def _as_arcs(
 ) -> tuple[Edge, ...]:
     arcs = set()
     for pair in pairs:
-        first, second = map(codebook.number, pair)
+        if len(ends := several(pair, ())) != 2:
+            raise ModelError(f"undirected= needs a list of pairs of names, and has {pair!r}")
+        first, second = map(codebook.number, ends)
         if first not in families[second] and second not in families[first]:
             raise ModelError(f"undirected= has {pair!r}, which is not an edge of the network")
         arcs.add((first, second) if first in families[second] else (second, first))

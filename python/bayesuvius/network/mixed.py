@@ -15,6 +15,7 @@ from bayesuvius.inference.continuous.batches import MixedBatch
 from bayesuvius.inference.continuous.draws import Sample
 from bayesuvius.inference.continuous.parts import Findings, Parts
 from bayesuvius.inference.continuous.posterior import Posterior
+from bayesuvius.inference.findings import items_of
 from bayesuvius.inference.results import Estimate, Explanation, Marginals
 from bayesuvius.labels import Label, Name, Names, listing
 from bayesuvius.network.bayes_net import BayesNet
@@ -44,7 +45,7 @@ class MixedNet(BayesNet):
         conditional: bool = True,
     ) -> tuple[Parts, Findings]:
         self._require_decided(evidence, do, targets, conditional=conditional)
-        parts = self._parts if do is None or not len(do) else self._intervened(do)._parts
+        parts = self._parts if do is None or not items_of(do, "do") else self._intervened(do)._parts
         return parts, parts.encode(evidence)
 
     def query(

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from bayesuvius import _core, display
 from bayesuvius._runtime import require_memory, warn
 from bayesuvius.arrays import Floats, frozen, to_floats
+from bayesuvius.data.axes import by_states, has_labels, order_of, with_axes
 from bayesuvius.errors import ModelError, NotFound, RescaledWarning
 from bayesuvius.labels import Label, Name, Names, listing
 from bayesuvius.nodes.node import Node, describe_row
@@ -27,8 +28,9 @@ class Table(Node):
     """P(name | parents), indexed `[parent 1, ..., parent n, child]`.
 
     `values` is an array, or a dict from the parents' states (a tuple, if there are several) to
-    rows. A row that misses a sum of 1 by up to 0.002 is rescaled; by up to 0.02, it is rescaled
-    and the network warns; by more, it is an error.
+    rows. A series, a frame or a factor is read by its labels. A row that misses a sum of 1 by up
+    to 0.002 is rescaled; by up to 0.02, it is rescaled and the network warns; by more, it is an
+    error.
     """
 
     __slots__ = ("_keys", "_parent_states", "_values")
@@ -44,8 +46,13 @@ class Table(Node):
         self._parent_states: tuple[tuple[Label, ...], ...] | None = None
         self._keys: tuple[Any, ...] | None = None
         given: object = values
-        if not isinstance(values, np.ndarray | list) and isinstance(values, Mapping):
-            self._keys, given = tuple(values), list(values.values())
+        if not isinstance(values, np.ndarray | list):
+            if isinstance(values, Mapping):
+                self._keys, given = tuple(values), list(values.values())
+            elif has_labels(values):
+                self._keys, given = self._keyed(values)
+        if isinstance(given, list) and given and hasattr(given[0], "items"):
+            given = [self._keyed(row)[1] if has_labels(row) else row for row in given]
         cells = to_floats(given, f"the table of {name!r}")
         axes = len(self._parents) + 1 if self._keys is None else 2
         if cells.ndim != axes or cells.shape[-1] != len(self._variable.states):
@@ -62,6 +69,21 @@ class Table(Node):
         if faulty is not None:
             raise self._row_error(cells, faulty)
         self._values = frozen(cells)
+
+    def _keyed(self, values: Any) -> tuple[tuple[Any, ...] | None, Floats]:
+        """The keys of labelled rows, if they have any, and the rows in the order of the states."""
+        cells = to_floats(values, f"the table of {self.name!r}")
+        cells, axes = with_axes(values, cells, [*self._parents, self.name])
+        if axes:
+            cells = by_states(cells, -1, axes[-1], self._variable)
+        leading = [axis.labels for axis in axes[:-1] if axis.labels]
+        if not leading:
+            return None, cells
+        keys = leading[0] if len(leading) == 1 else list(product(*leading))
+        levels = getattr(getattr(values, "index", None), "names", ())
+        if len(levels) > 1 and (order := order_of(list(levels), self._parents)):
+            keys = [tuple(key[place] for place in order) for key in keys]  # type: ignore[index]
+        return tuple(keys), cells.reshape(len(keys), -1)
 
     def _row_error(self, cells: Floats, row: int) -> ModelError:
         numbers = cells.reshape(-1, cells.shape[-1])[row]
