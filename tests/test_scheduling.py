@@ -34,7 +34,9 @@ def test_the_books_critical_path():
         }
     )
     assert (project.duration, project.variance) == pytest.approx((220, 7.73))
-    assert project.probability(225) == pytest.approx(0.96394, abs=1e-5)
+    chance = project.probability(225, method="normal")
+    assert (chance, chance.diagnostics.least_slack) == pytest.approx((0.96394, 10), abs=1e-5)
+    assert project.probability(225) == pytest.approx(chance, abs=2e-3)
     # X joins two events with no slack, and is still not critical.
     assert project.critical_paths() == [project.critical_path] == [tuple("ADGJKL")]
     assert project.events()[7] == (140, 140)
@@ -100,7 +102,7 @@ def test_simulation_sees_the_paths_that_the_approximation_ignores():
     assert runs.probability(5) == pytest.approx(
         stats.beta(1.5, 4.5, 1, 8).cdf(3) ** 2, abs=4 * runs.standard_error(5)
     )
-    assert project.probability(5) == pytest.approx(0.5)
+    assert project.probability(5, method="normal") == pytest.approx(0.5)
     assert runs.criticality == pytest.approx({"a": 0.5, "b": 0.5, "c": 1}, abs=0.01)
     assert runs.probability(runs.quantile(0.9)) == pytest.approx(0.9)
 
@@ -155,3 +157,51 @@ def test_a_calendars_dates_are_not_taken_for_events():
     with pytest.raises(bv.DataError, match=r"holds dates.*predecessors="):
         Project(sheet)
     assert Project(sheet, predecessors="needs").duration == 10
+
+
+@pytest.mark.parametrize("deadline", [2, 3, 3.5, 5, 8.9, 11, 12])
+def test_paths_that_tie_all_count(deadline):
+    tied = [Activity(n, (1, 2, 9)) for n in range(5)]
+    project = Project([*tied, Activity("wait", 1.5), Activity("c", 2, after=[*range(5), "wait"])])
+    expected = stats.beta(1.5, 4.5, 3, 8).cdf(deadline) ** 5 * (deadline >= 3.5)
+    assert project.probability(deadline) == pytest.approx(expected, abs=5e-6)
+
+
+@pytest.mark.parametrize(("count", "mean"), [(1, 0.5), (3, 0.6), (4, 2), (200, 30)])
+def test_a_chain_of_gamma_durations_has_a_gamma_length(count, mean):
+    chain = [Activity(n, mean, variance=mean, after=range(n)[-2:]) for n in range(count)]
+    for share in (0.1, 0.6, 0.999):
+        deadline = stats.gamma(count * mean).ppf(share)
+        assert Project(chain).probability(deadline) == pytest.approx(share, abs=5e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_integral_agrees_with_simulation(seed):
+    rng, activities = np.random.default_rng(seed), []
+
+    def nested(size, after):
+        if size > 1:
+            first = nested(part := rng.integers(1, size), after)
+            in_series = rng.random() < 0.5
+            return nested(size - part, first if in_series else after) + first
+        three = np.sort(rng.choice(9, 3, replace=False))
+        duration, variance = [(three, 0), (three[1], 0), (three[2], 2)][rng.integers(3)]
+        activities.append(Activity(len(activities), duration, variance=variance, after=after))
+        return [len(activities) - 1]
+
+    nested(9, [])
+    project = Project(activities[::-1])
+    runs = project.simulate(seed=seed)
+    for deadline in map(runs.quantile, (0.05, 0.5, 0.95)):
+        error = 4 * runs.standard_error(deadline) + 1e-4
+        assert project.probability(deadline) == pytest.approx(runs.probability(deadline), abs=error)
+
+
+def test_a_chance_that_cannot_be_integrated_is_refused():
+    crossed = Project(pd.read_csv(io.StringIO(PLAN)))
+    with pytest.raises(bv.ModelError, match=r"paths cross.*simulate"):
+        crossed.probability(20)
+    assert (crossed.probability(12), crossed.probability(28)) == (0, 1)
+    uneven = Project([Activity("a", (1, 2, 9)), Activity("b", 2, variance=1e-14, after="a")])
+    with pytest.raises(bv.ModelError, match="too far apart"):
+        uneven.probability(5)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from bayesuvius.arrays import Floats
 from bayesuvius.scheduling.activities import Activity
 
+# A tail with no more probability than this is left out of an integral.
+NEGLIGIBLE = 1e-12
 _COLUMNS, _LEVELS = 128, 64
 # For fewer draws at once, NumPy's own sampler is the quicker.
 _FEWEST_FOR_BOXES = 2000
@@ -26,13 +29,44 @@ class Durations:
             self._range = high - self._low
             self._beta = _Beta((mode - self._low) / self._range)
 
+    @property
+    def deviation(self) -> float:
+        """PERT's standard deviation."""
+        return math.sqrt(self._variance)
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the most that it takes, but for negligible tails."""
+        if self._beta:
+            return self._low, self._low + self._range
+        if not self._variance:
+            return self._mean, self._mean
+        from scipy.special import gammainccinv, gammaincinv
+
+        shape, scale = self._gamma
+        return scale * gammaincinv(shape, NEGLIGIBLE), scale * gammainccinv(shape, NEGLIGIBLE)
+
+    @property
+    def _gamma(self) -> tuple[float, float]:
+        return self._mean**2 / self._variance, self._variance / self._mean
+
+    def up_to(self, times: Floats) -> Floats:
+        """The chance that an uncertain duration is at most each time."""
+        from scipy.special import betainc, gammainc
+
+        if self._beta:
+            shares = ((times - self._low) / self._range).clip(0, 1)
+            return np.asarray(betainc(*self._beta.shapes, shares))
+        shape, scale = self._gamma
+        return np.asarray(gammainc(shape, times / scale))
+
     def draw(self, count: int, source: np.random.Generator) -> Any:
         """That many, or one number if they are all the same."""
         if self._beta:
             return self._low + self._range * self._beta.draw(count, source)
         if not self._variance:
             return self._mean
-        return source.gamma(self._mean**2 / self._variance, self._variance / self._mean, count)
+        return source.gamma(*self._gamma, count)
 
 
 class _Beta:
@@ -43,6 +77,7 @@ class _Beta:
 
     def __init__(self, mode: float) -> None:
         self._mode, self._powers = mode, (4 * mode, 4 - 4 * mode)
+        self.shapes = 1 + self._powers[0], 1 + self._powers[1]
         self._peak = mode ** self._powers[0] * (1 - mode) ** self._powers[1]
 
     def _height(self, x: Floats) -> Floats:
@@ -63,7 +98,7 @@ class _Beta:
         )
 
     def draw(self, count: int, source: np.random.Generator) -> Floats:
-        a, b = 1 + self._powers[0], 1 + self._powers[1]
+        a, b = self.shapes
         if count < _FEWEST_FOR_BOXES:
             return source.beta(a, b, count)
         columns, levels = self._boxes

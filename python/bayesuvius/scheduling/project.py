@@ -21,13 +21,32 @@ from bayesuvius.data import Coded, Frame, frame_of, new_frame
 from bayesuvius.errors import ModelError, NotFound
 from bayesuvius.graph.graph import topological_order
 from bayesuvius.labels import Name, listing, reading, suggestion
-from bayesuvius.options import between, generator, probability, whole
+from bayesuvius.options import between, generator, one_of, probability, whole
 from bayesuvius.scheduling.activities import Activity, read_activities
 from bayesuvius.scheduling.durations import Durations
+from bayesuvius.scheduling.integration import integrate, merges
 
 # Slack up to this share of the project's length is rounding.
 _ROUNDING = 1e-12
 _CHUNK_CELLS = 1 << 22
+_EVENT = Durations(Activity("event", 0))
+
+
+@dataclass(frozen=True)
+class NormalDiagnostics:
+    """What the normal approximation rests on."""
+
+    path: tuple[Name, ...]
+    deviation: float
+    """The standard deviation of the path's length."""
+    least_slack: float
+    """Among the activities that it ignores. Unless it is many deviations, they matter."""
+
+
+class Approximated(float):
+    """A chance from the normal approximation, with its `diagnostics`."""
+
+    diagnostics: NormalDiagnostics
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,16 +172,41 @@ class Project(ByValue):
         times = zip(earliest.tolist(), (earliest + slack).tolist(), strict=True)
         return dict(zip(self._events, times, strict=True))
 
-    def probability(self, deadline: float) -> float:
-        """PERT's normal approximation to the chance of finishing by the deadline.
+    def probability(self, deadline: float, *, method: str = "exact") -> float:
+        """The chance of finishing by the deadline, with the durations that `simulate` draws.
 
-        It sees only the critical path, so it is too hopeful where others come close: `simulate`
-        sees them all.
+        It is integrated to five decimals, and refused unless the activities nest in series and in
+        parallel. `method="normal"` is PERT's approximation, which sees only the critical path and
+        so is too hopeful where others come close; its result has `.diagnostics`.
         """
-        if not (variance := self.variance):
-            return float(self._length <= _with_rounding(deadline))
-        lateness = self._length - between("deadline", deadline)
-        return math.erfc(lateness / math.sqrt(2 * variance)) / 2
+        limit = _with_rounding(deadline)
+        if one_of("method", method, ("exact", "normal")) == "normal":
+            return self._normal(deadline)
+        laws = [*map(Durations, self._activities), *[_EVENT] * len(self._events)]
+        bounds = np.array([law.bounds for law in laws])
+        shortest, longest = self._sweep(bounds, *np.empty((2, *bounds.shape)))
+        if not shortest <= limit < longest:
+            return float(limit >= longest)
+        if (steps := merges(self._before, self._order)) is None:
+            cause = "its paths cross, so that they do not nest in series and in parallel"
+        elif (chance := integrate(laws, steps, limit)) is None:
+            cause = "its durations vary on scales that are too far apart"
+        else:
+            return chance
+        raise ModelError(
+            f"the project's chance has no exact answer, as {cause}; use "
+            "simulate().probability(deadline), or method='normal' for the critical path alone"
+        )
+
+    def _normal(self, deadline: float) -> Approximated:
+        if variance := self.variance:
+            chance = Approximated(math.erfc((self._length - deadline) / (2 * variance) ** 0.5) / 2)
+        else:
+            chance = Approximated(self._length <= _with_rounding(deadline))
+        others = self._slack[np.setdiff1d(np.arange(len(self._names)), self._critical_path)]
+        least = float(others.min(initial=math.inf))
+        chance.diagnostics = NormalDiagnostics(self.critical_path, math.sqrt(variance), least)
+        return chance
 
     def simulate(
         self, samples: int = 100_000, *, seed: int | None = None, progress: bool = True
