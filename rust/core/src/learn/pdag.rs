@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use crate::graph::{Edge, Graph};
 
 /// A set of nodes, in increasing order.
-pub type Nodes = SmallVec<[u32; 8]>;
+pub type Nodes = SmallVec<[u32; 14]>;
 
 pub fn has(set: &[u32], node: u32) -> bool {
     set.binary_search(&node).is_ok()

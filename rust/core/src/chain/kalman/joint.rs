@@ -1,7 +1,7 @@
 //! Gaussian variables as weighted sums of independent sources, which no rounding can give a
 //! negative variance. Conditioning is weighted Gram-Schmidt (Thornton and Bierman, 1975).
 
-use crate::chain::row::Row;
+use crate::chain::row::{Row, merge};
 
 /// Without noise of its own, a variable left with this share of its variance is taken as known.
 const ROUNDING: f64 = 1e-27;
@@ -9,10 +9,12 @@ const ROUNDING: f64 = 1e-27;
 const SETTLED: f64 = 2e-15;
 
 /// An independent source of randomness, and its weight in each variable.
+/// The weights start on a cache line, so that no vector straddles two.
 #[derive(Clone)]
+#[repr(C, align(64))]
 pub struct Source<R> {
-    pub variance: f64,
     pub weights: R,
+    pub variance: f64,
 }
 
 impl<R: Row> Source<R> {
@@ -73,11 +75,27 @@ pub fn extract<R: Row>(
     live: usize,
     floor: f64,
 ) -> Source<R> {
-    let mut slopes = R::zeros(live);
+    // Each branch has its own constant width.
+    if R::WIDTH >= 16 && live <= R::WIDTH / 2 {
+        extract_within(sources, variable, R::WIDTH / 2, floor)
+    } else {
+        extract_within(sources, variable, R::width(live), floor)
+    }
+}
+
+#[inline(always)]
+fn extract_within<R: Row>(
+    sources: &mut [Source<R>],
+    variable: usize,
+    width: usize,
+    floor: f64,
+) -> Source<R> {
+    let mut slopes = R::filled(0.0, width);
     let mut variance = 0.0;
     for source in sources.iter() {
         let own = source.weights.as_ref()[variable];
-        slopes.add_scaled(source.variance * own, source.weights.as_ref());
+        let scale = source.variance * own;
+        merge(slopes.as_mut(), source.weights.as_ref(), width, |sum, cell| sum + scale * cell);
         variance += source.variance * own * own;
     }
     if variance <= floor.max(f64::MIN_POSITIVE) {
@@ -86,12 +104,20 @@ pub fn extract<R: Row>(
         return Source { variance: 0.0, weights: slopes };
     }
     // A division makes the variable's own slope exactly one, so nothing of it is left behind.
-    for slope in slopes.as_mut() {
+    for slope in &mut slopes.as_mut()[..width] {
         *slope /= variance;
     }
     for source in sources {
         let own = source.weights.as_ref()[variable];
-        source.weights.add_scaled(-own, slopes.as_ref());
+        let (eights, rest) = source.weights.as_mut()[..width].as_chunks_mut::<8>();
+        let (slopes, last_slopes) = slopes.as_ref()[..width].as_chunks::<8>();
+        for (eight, slopes) in eights.iter_mut().zip(slopes) {
+            // Through a copy, which the compiler knows to overlap nothing, and so vectorises.
+            let mut copy = *eight;
+            copy.add_scaled(-own, slopes);
+            *eight = copy;
+        }
+        merge(rest, last_slopes, rest.len(), |cell, slope| cell - own * slope);
     }
     Source { variance, weights: slopes }
 }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use crate::control::Control;
 use crate::error::Result;
 use crate::learn::data::{Data, Line};
+use crate::learn::pdag::Nodes;
 use crate::learn::tasks::{each, map};
 use crate::lists::{Lists, NONE};
 use crate::memory;
@@ -190,7 +191,7 @@ impl Data<'_> {
     }
 
     /// The continuous columns, and the discrete ones that have more than one state.
-    pub fn by_kind(&self, columns: &[u32]) -> (SmallVec<[u32; 8]>, SmallVec<[u32; 8]>) {
+    pub fn by_kind(&self, columns: &[u32]) -> (Nodes, Nodes) {
         let varying = columns.iter().copied().filter(|&column| self.states(column) != 1);
         varying.partition(|&column| self.is_continuous(column))
     }

@@ -6,10 +6,9 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::gaussian::Surroundings;
-use super::{Addition, Score};
+use super::{Addition, Removals, Score};
 use crate::control::Control;
 use crate::error::Result;
 use crate::learn::constraints::Constraints;
@@ -29,7 +28,7 @@ pub struct Family {
     pub additions: Vec<Addition>,
     pub greatest_addition: f64,
     /// In the order of `parents`; minus infinity for a required one.
-    pub removals: SmallVec<[f64; 8]>,
+    pub removals: Removals,
 }
 
 impl Family {
@@ -114,7 +113,7 @@ impl<'a> Scorer<'a> {
             return Ok(score);
         }
         let score = self.uncached(child, parents, control)?;
-        self.shelf(child, 96).scores.insert(parents.into(), score);
+        self.shelf(child, 128).scores.insert(Nodes::from_slice(parents), score);
         Ok(score)
     }
 
@@ -147,14 +146,14 @@ impl<'a> Scorer<'a> {
         }
         let family = Arc::new(Family {
             child,
-            parents: parents.into(),
+            parents: Nodes::from_slice(parents),
             score: score - self.sparsity * parents.len() as f64,
             greatest_addition: additions.iter().fold(f64::NEG_INFINITY, |most, a| most.max(a.1)),
             additions,
             removals,
         });
-        let bytes = 320 + 16 * (family.additions.capacity() + parents.len());
-        self.shelf(child, bytes).families.insert(parents.into(), family.clone());
+        let bytes = 400 + 16 * (family.additions.capacity() + parents.len());
+        self.shelf(child, bytes).families.insert(Nodes::from_slice(parents), family.clone());
         Ok(family)
     }
 

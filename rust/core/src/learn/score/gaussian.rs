@@ -6,7 +6,7 @@ use std::f64::consts::{PI, TAU};
 use libm::lgamma;
 use smallvec::SmallVec;
 
-use super::{Addition, Criterion, Score};
+use super::{Addition, Criterion, Removals, Score};
 use crate::control::Control;
 use crate::error::Result;
 use crate::learn::count::moments::{Covariance, Groups, LANES, LEAST_PIVOT, LEAST_RESIDUAL};
@@ -71,7 +71,7 @@ impl Formula {
 pub struct Surroundings {
     pub score: f64,
     pub additions: Vec<Addition>,
-    pub removals: SmallVec<[f64; 8]>,
+    pub removals: Removals,
 }
 
 impl Score<'_> {
@@ -139,7 +139,9 @@ impl Score<'_> {
         control: &Control,
     ) -> Result<Surroundings> {
         let (matrix, count) = (self.covariance(child), parents.len());
-        let width = matrix.stride + count.next_multiple_of(LANES);
+        // The unit matrix starts in the padding of the rows.
+        let unit = matrix.columns.len();
+        let width = (unit + count).next_multiple_of(LANES);
         control.advance(300 + width * (4 + count * count / 32))?;
         FACTOR.with_borrow_mut(|lines| {
             let needed = (count + 2) * width / 8;
@@ -183,8 +185,7 @@ impl Score<'_> {
                 }
             }
             let removal = |(index, &parent): (usize, &u32)| {
-                let (slope, precision) =
-                    (covariances[matrix.stride + index], -variances[matrix.stride + index]);
+                let (slope, precision) = (covariances[unit + index], -variances[unit + index]);
                 let variance = if precision > 0.0 { precision.recip() } else { 0.0 };
                 let left = residual + slope * slope * variance;
                 fewer.fit(left, volume - log_volume(parent, variance)) + self.penalty - fit
@@ -237,45 +238,47 @@ fn factorize(
     parents: &[u32],
     cells: &mut [f64],
 ) -> SmallVec<[f64; 32]> {
-    let (count, stride) = (parents.len(), matrix.stride);
+    let (count, stride, unit) = (parents.len(), matrix.stride, matrix.columns.len());
     let width = cells.len() / (count + 2);
     let (rows, variances) = cells.split_at_mut((count + 1) * width);
     variances[..stride].copy_from_slice(&matrix.diagonal);
-    variances[stride..].fill(0.0);
-    let (mut pivots, mut slopes) = (SmallVec::new(), SmallVec::<[f64; 32]>::new());
+    variances[unit..].fill(0.0);
+    let mut pivots = SmallVec::new();
     for (step, &column) in parents.iter().chain([&child]).enumerate() {
         let (done, row) = rows.split_at_mut(step * width);
         let (row, place) = (&mut row[..width], matrix.places[column as usize] as usize);
         row[..stride].copy_from_slice(matrix.row(column));
         row[stride..].fill(0.0);
-        slopes.clear();
-        slopes.extend(done.chunks_exact(width).map(|earlier| earlier[place]));
         let mut scale = 1.0;
         if step < count {
             let pivot = variances[place];
             pivots.push(pivot);
-            row[stride + step] = 1.0;
+            row[unit + step] = 1.0;
             scale = if pivot > LEAST_PIVOT { pivot.sqrt().recip() } else { 0.0 };
         }
-        let (done, slopes) = (done.as_chunks::<LANES>().0, &slopes[..]);
         let pieces = row.as_chunks_mut::<LANES>().0.iter_mut();
         for (piece, (row, variances)) in
             pieces.zip(variances.as_chunks_mut::<LANES>().0).enumerate()
         {
             let mut sums = *row;
-            for (earlier, slope) in slopes.iter().enumerate() {
-                let earlier = &done[earlier * (width / LANES) + piece];
+            for earlier in 0..step {
+                let earlier = &done[earlier * width..][..width];
+                let (slope, earlier) = (earlier[place], &earlier.as_chunks::<LANES>().0[piece]);
                 for lane in 0..LANES {
                     sums[lane] -= slope * earlier[lane];
                 }
             }
             for lane in 0..LANES {
-                row[lane] = scale * sums[lane];
+                sums[lane] *= scale;
             }
+            *row = sums;
             if step < count {
+                // Through a copy, which the compiler knows to overlap nothing, and so vectorises.
+                let mut left = *variances;
                 for lane in 0..LANES {
-                    variances[lane] -= row[lane] * row[lane];
+                    left[lane] -= sums[lane] * sums[lane];
                 }
+                *variances = left;
             }
         }
     }

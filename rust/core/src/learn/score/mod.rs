@@ -28,6 +28,8 @@ pub enum Criterion<'a> {
 
 /// A candidate parent, and what adding it gains.
 pub type Addition = (u32, f64);
+/// What dropping each parent gains.
+pub type Removals = smallvec::SmallVec<[f64; 14]>;
 
 pub struct Score<'a> {
     data: &'a Data<'a>,
