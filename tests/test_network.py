@@ -175,6 +175,7 @@ def test_labelled_numbers_are_read_by_their_labels():
         assert bv.BayesNet([*roots, wet(values, ["rain", "hose"])]) == net
     shares = pd.Series(["yes"] * 4 + ["no"]).value_counts(normalize=True)
     assert bv.Table("a", ["no", "yes"], shares).values.tolist() == [0.2, 0.8]
+    assert bv.BayesNet([bv.Tree("a", ["no", "yes"], shares)]).query("a")["yes"] == 0.8
     assert bv.Factor({"a": ["no", "yes"]}, shares)["yes"] == 0.8
     assert bv.Factor({"a": [1, 0]}, pd.Series([0, 0, 1]).value_counts())[0] == 2
     assert bv.Factor({n: net.states(n) for n in net}, factor).values.tolist() == table

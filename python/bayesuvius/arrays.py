@@ -21,7 +21,7 @@ def to_floats(values: object, subject: str, error: type[Error] = ModelError) -> 
         if given.dtype.kind in "biufO":
             cells = given.astype(np.float64, order="C")
             if given is not values and hasattr(values, "filled"):
-                cells[np.ma.getmaskarray(values)] = np.nan  # type: ignore[arg-type]
+                cells[np.ma.getmaskarray(values)] = np.nan  # type: ignore[call-overload]
             return cells
     except (ValueError, TypeError, OverflowError):
         pass

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from bayesuvius import _core, display
-from bayesuvius.arrays import Floats, aligned, frozen, to_floats
+from bayesuvius.arrays import Floats, aligned, frozen
 from bayesuvius.data import Coded, new_frame
-from bayesuvius.data.axes import by_states, has_labels, with_axes
+from bayesuvius.data.axes import over_states
 from bayesuvius.errors import ModelError
 from bayesuvius.files import Saveable
 from bayesuvius.labels import Label, Name, Names, find, listing, several
@@ -48,12 +48,7 @@ class Factor(Saveable):
         variables = [Variable(name, labels) for name, labels in states.items()]
         self._scope = {variable.name: variable for variable in variables}
         subject = f"the factor over {listing(self._scope) or 'no variables'}"
-        cells = to_floats(values, f"the values of {subject}")
-        if not isinstance(values, np.ndarray | list) and has_labels(values):
-            cells, axes = with_axes(values, cells, list(self._scope))
-            for place, (axis, variable) in enumerate(zip(axes, variables, strict=False)):
-                cells = by_states(cells, place, axis, variable)
-        self._values = frozen(cells)
+        self._values = frozen(over_states(values, variables, f"the values of {subject}"))
         shape = tuple(len(variable.states) for variable in variables)
         if self._values.shape != shape:
             raise ModelError(f"{subject} has shape {self._values.shape}; its states need {shape}")

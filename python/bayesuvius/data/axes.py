@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesuvius.arrays import Floats
+from bayesuvius.arrays import Floats, to_floats
 from bayesuvius.errors import ModelError
 from bayesuvius.labels import Label, Name, listing
 from bayesuvius.variable import Variable
@@ -23,6 +23,16 @@ class Axis(NamedTuple):
 def has_labels(values: object) -> bool:
     """Whether reading these by position could pair a number with the wrong state."""
     return any(hasattr(type(values), mark) for mark in ("axes", "columns", "variables"))
+
+
+def over_states(values: Any, variables: Sequence[Variable], subject: str) -> Floats:
+    """A copy with an axis for each variable, by its own labels if it has any."""
+    cells = to_floats(values, subject)
+    if not isinstance(values, np.ndarray | list) and has_labels(values):
+        cells, axes = with_axes(values, cells, [variable.name for variable in variables])
+        for place, (axis, variable) in enumerate(zip(axes, variables, strict=False)):
+            cells = by_states(cells, place, axis, variable)
+    return cells
 
 
 def with_axes(values: Any, cells: Floats, names: Sequence[Name]) -> tuple[Floats, list[Axis]]:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesuvius.arrays import frozen, to_floats
+from bayesuvius.arrays import frozen
+from bayesuvius.data.axes import over_states
 from bayesuvius.errors import ModelError, NotFound
 from bayesuvius.labels import Label, Name, Names, find, listing, reading
 from bayesuvius.nodes.node import Node
@@ -49,7 +50,7 @@ class Tree(Node):
 
         def parse(part: Any) -> _Fork | int:
             if not isinstance(part, Mapping):
-                rows.append(row := to_floats(part, f"a leaf of {name!r}"))
+                rows.append(row := over_states(part, [variable], f"a leaf of {name!r}"))
                 if row.shape != (len(variable.states),):
                     raise ModelError(
                         f"a leaf of {name!r} needs a probability for each of "
