@@ -1,95 +1,25 @@
-"""What holds everywhere: Ctrl-C, any number of threads, and arrays in any layout."""
-
-import os
-import signal
-import threading
-from functools import cache
+"""What holds everywhere: any number of threads, fork, and arrays in any layout."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesuvius as bv
-from bayesuvius import coding, decision, effects, logic, models, neural, temporal
-
-GRID = bv.examples.grid(6, 6, states=3, seed=0)
-SEEN = {"x5_5": 0}
-
-
-@cache
-def numbers(*shape):
-    """Each is exact in 32 bits."""
-    return np.random.default_rng(0).integers(1, 1024, shape) / 1024
-
-
-@cache
-def rows(count, gaps=0.0):
-    data = GRID.sample(count, seed=0)
-    return data.mask(numbers(*data.shape) < gaps)
-
-
-def hmm(states):
-    table = numbers(states, states) / numbers(states, states).sum(axis=1, keepdims=True)
-    return temporal.HMM(table[0], table, table)
-
-
-def kalman(size):
-    eye, names = np.eye(size), ("transition", "observation", "transition_cov", "observation_cov")
-    return temporal.Kalman(**dict.fromkeys(names, eye), initial_mean=eye[0], initial_cov=eye)
-
-
-def process(size):
-    moves = numbers(size, 2, size) / numbers(size, 2, size).sum(axis=2, keepdims=True)
-    return decision.MDP(moves, numbers(size, 2), discount=0.99)
-
-
-def multiplier_bit(width):
-    """A function with no small diagram."""
-    cells = [f"(a{i} & b{j} & c{(i + j) % width})" for i in range(width) for j in range(width)]
-    return logic.BDD.parse(" ^ ".join(cells))
-
-
-# Each would take many seconds.
-ENDLESS = {
-    "gibbs": lambda: GRID.marginals(SEEN, method="gibbs", samples=10**10),
-    "weighting": lambda: GRID.marginals(SEEN, method="weighting", samples=10**11),
-    "mean_field": lambda: bv.examples.grid(40, 40, seed=0).marginals(
-        method="mean_field", restarts=10**6
-    ),
-    "em": lambda: bv.fit(GRID.graph, rows(3000, 0.7), tolerance=0, max_iterations=10**6),
-    "search": lambda: bv.learn_structure(rows(3000), method="annealing", iterations=10**12),
-    "tests": lambda: bv.independence_test(
-        rows(3000), "x0_0", "x1_1", test="permutation", permutations=10**10
-    ),
-    "bootstrap": lambda: bv.bootstrap(rows(3000), 10**5),
-    "hmm": lambda: hmm(600).log_likelihood(np.zeros(10**7, int)),
-    "kalman": lambda: kalman(80).log_likelihood(np.where(numbers(20_000, 80) < 0.2, np.nan, 1.0)),
-    "q_learning": lambda: decision.q_learning(process(3), steps=10**12),
-    "bdd": lambda: multiplier_bit(22),
-    "turbo": lambda: coding.TurboCode(1024).decode(np.zeros(3084), iterations=10**6),
-    "forest": lambda: models.UpliftForest(n_estimators=10**5).fit(
-        numbers(20_000, 4), numbers(20_000), np.arange(20_000) % 2
-    ),
-    "mixture": lambda: models.GaussianMixture(9, tolerance=0, max_iterations=10**6).fit(
-        numbers(20_000, 4)
-    ),
-    "neural": lambda: neural.Regressor(epochs=10**6, patience=None).fit(
-        numbers(99, 2), numbers(99)
-    ),
-}
-
-
-@pytest.mark.parametrize("name", ENDLESS)
-def test_ctrl_c_stops_a_long_call_and_leaves_the_model_usable(name):
-    before = GRID.marginals(SEEN)
-    (timer := threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])).start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            ENDLESS[name]()
-    finally:
-        timer.cancel()
-    assert GRID.marginals(SEEN) == before
-
+from bayesuvius import causal, coding, decision, effects, models, neural, temporal
+from workloads import (
+    GRID,
+    SEEN,
+    dynamic,
+    fault_tree,
+    hmm,
+    in_a_child,
+    kalman,
+    mixed,
+    numbers,
+    process,
+    rows,
+    study,
+)
 
 SHARED_OUT = {
     "rows": lambda: GRID.predict_proba(rows(3000, 0.7), "x2_2"),
@@ -106,15 +36,45 @@ SHARED_OUT = {
     "mixture": lambda: models.GaussianMixture(3, tolerance=0.01).fit(numbers(20_000, 4)).means_,
     "nmf": lambda: models.NMF(3, loss="kl").fit(numbers(3000, 40)).components_,
     "regression": lambda: models.LinearRegression().fit(numbers(10**5, 9), numbers(10**5)).coef_,
+    "gaussian_rows": lambda: mixed().log_likelihood({"y": numbers(50_000)}),
+    "gaussian_search": lambda: bv.learn_structure(study(20_000).astype(float)).to_dagitty(),
+    "bootstrap": lambda: bv.bootstrap(rows(3000).iloc[:, :8], 8).to_frame(),
+    "baum_welch": lambda: (
+        hmm(4).fit([np.arange(900) % n for n in (2, 3, 4)], tolerance=1).transition
+    ),
+    "kalman": lambda: [own.means for own in kalman(4).smooth(list(numbers(6, 2000, 4)))],
+    "particles": lambda: dynamic().filter({"seen": [0, 1] * 9}, method="particle", seed=1)["h0"],
+    "process": lambda: process(400).solve().values,
+    "faults": lambda: fault_tree(5).probability(numbers(3000)),
+    "aipw": lambda: effect(method="aipw"),
+    "matching": lambda: effect(method="matching"),
+    "estimand": lambda: (
+        causal.identify(GRID, "x1_1", do="x0_1").bootstrap(rows(3000), 20).interval()[0].values
+    ),
+    "logistic": lambda: models.LogisticRegression().fit(numbers(10**5, 9), study(10**5).t).coef_,
+    "forest": lambda: (
+        models.UpliftForest(n_estimators=6)
+        .fit(numbers(9000, 4), study(9000).y, study(9000).t)
+        .predict(numbers(9000, 4))
+    ),
+    "rbm": lambda: models.RBM(32, epochs=1, batch_size=500).fit(numbers(3000, 40)).components_,
 }
 
 
+def effect(**options):
+    found = effects.ate(
+        study(20_000), treatment="t", outcome="y", confounders=["a", "b"], **options
+    )
+    return found.estimate, found.stderr
+
+
 @pytest.mark.parametrize("name", SHARED_OUT)
-def test_results_are_the_same_on_one_thread_and_two(name):
+def test_results_are_the_same_on_one_thread_on_two_and_after_fork(name):
     bv.configure(threads=1)
     alone = SHARED_OUT[name]()
     bv.configure(threads=2)
     assert_array_equal(SHARED_OUT[name](), alone)
+    assert in_a_child(lambda: assert_array_equal(SHARED_OUT[name](), alone))
 
 
 def shares(a):

@@ -1,4 +1,3 @@
-import multiprocessing
 import os
 import pty
 import signal
@@ -10,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import bayesuvius as bv
+from workloads import in_a_child
 
 # Each query takes seconds at the least, in little memory.
 SLOW = """
@@ -43,18 +43,10 @@ def test_one_model_serves_eight_threads(size):
         assert list(pool.map(bv.examples.grid(size, size, seed=0).marginals, queries)) == expected
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_the_pool_works_after_fork(threaded):
     bv.configure(threads=2)
     expected = threaded.marginals({"x3_5": 0})
-
-    def child():
-        sys.exit(threaded.marginals({"x3_5": 0}) != expected)
-
-    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
-    process.start()
-    process.join(60)
-    assert process.exitcode == 0
+    assert in_a_child(lambda: sys.exit(threaded.marginals({"x3_5": 0}) != expected))
 
 
 @pytest.mark.parametrize("threads", [1, 2])
