@@ -192,3 +192,12 @@ def test_a_feature_called_y_does_not_hide_the_outcomes_gaps():
     model = bv.models.LinearRegression(missing="drop").fit(features, cells[:, 2])
     expected = np.linalg.lstsq(np.c_[cells[2:, :2], np.ones(28)], cells[2:, 2])[0]
     assert model.coef_ == pytest.approx(expected[:2])
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight"])
+def test_a_feature_named_like_another_role_keeps_its_gaps(name):
+    x, y = np.random.default_rng(0).normal(size=(2, 30))
+    x[0] = y[1] = np.nan
+    model = LinearRegression(missing="drop").fit({name: x}, y, np.ones(30))
+    assert model.rows_ == 28
+    assert model.coef_[0] == pytest.approx(np.polyfit(x[2:], y[2:], 1)[0])

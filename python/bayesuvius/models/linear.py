@@ -55,8 +55,7 @@ class _Regression(Estimator):
     def _read(self, features: Features, outcome: Floats, sample_weight: Any) -> Sample:
         frame, columns = features
         sample = Sample(frame, self.categorical)
-        # Gaps are counted by name, and a feature may be called y too.
-        sample.add("outcome", {"the outcome" if "y" in columns else "y": outcome})
+        sample.add("outcome", {"y": outcome})
         if (weights := read_weights(sample_weight, frame.rows)) is not None:
             sample.add("weights", {"sample_weight": np.ascontiguousarray(weights)})
         sample.add_groups("absorb", self.absorb)

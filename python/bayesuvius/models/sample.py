@@ -76,8 +76,10 @@ class Sample:
             raise DataError("the data has no rows")
         gaps: dict[Name, Flags] = {}
         for role, columns in self._roles.items():
-            if role not in gaps_allowed_in:
-                gaps |= {name: own for name, x in columns.items() if (own := gaps_in(x)).any()}
+            for name, values in () if role in gaps_allowed_in else columns.items():
+                # Different columns may share a name, as an outcome and a feature called y do.
+                if (own := gaps_in(values)).any():
+                    gaps[name] = gaps[name] | own if name in gaps else own
         if gaps and not drop:
             name, rows = next(iter(gaps.items()))
             raise DataError(
