@@ -234,3 +234,31 @@ def test_a_network_keeps_its_kinds_of_node():
     assert_same_tables(net, gated(0.8), 0.04)
     with pytest.raises(bv.ImpossibleEvidence, match="row 1"):
         bv.fit(net, {"a": [1, 0], "both": [True, True]})
+
+
+def test_rows_that_lack_a_node_do_not_harden_its_table():
+    rng, graph = np.random.default_rng(0), bv.Graph([("a", "b"), ("b", "c")])
+    first, second, third = (
+        pd.DataFrame(1.0 * (rng.random((rows, 3)) < chance), columns=list("abc"))
+        for rows, chance in ((20, 0.8), (3000, 0.5), (300, 0.2))
+    )
+    second.loc[second.a == 1, ["b", "c"]] = np.nan
+    second.loc[:1000, "c"] = np.nan
+    net = bv.fit(graph, first, prior=1).update(second, tolerance=1e-12).update(third)
+    rows = pd.concat([first, second, third], ignore_index=True)
+    for parent, child in graph.edges:
+        counts = pd.crosstab(rows[parent], rows[child]).to_numpy() + 1
+        np.testing.assert_allclose(net.report.counts[child], counts, rtol=1e-4)
+        np.testing.assert_allclose(net[child].values, counts / counts.sum(1)[:, None], rtol=1e-4)
+
+
+def test_a_node_that_no_column_bears_on_keeps_its_numbers():
+    asia = bv.examples.asia()
+    net = bv.fit(asia, asia.sample(500, seed=0).drop(columns="xray"))
+    np.testing.assert_allclose(net["xray"].values, asia["xray"].values)
+
+
+def test_a_noisy_or_cannot_be_on_where_it_is_false():
+    data = {"a": [True, False], "b": [False, True]}
+    with pytest.raises(bv.ModelError, match="False cannot be its active state"):
+        bv.fit(bv.Graph([("a", "b")]), data, noisy_or="b", active={"b": False})

@@ -152,3 +152,29 @@ def test_measurements_are_binned_only_if_the_graph_needs_it():
     assert net.query("g", {"y": 9.3})["high"] > 0.8
     with pytest.raises(bv.ModelError, match=r"'g' is discrete.*bins="):
         bv.fit(bv.Graph([("y", "g")]), data, bins=None)
+
+
+@pytest.mark.parametrize(("rows", "excess"), [(30, 1.3), (1000, 1.01)])
+def test_a_wide_case_does_not_swamp_a_narrow_one(rows, excess):
+    noise = np.random.default_rng(0).normal(size=(2, rows))
+    incomes = [[400], [50_000]] + [[30], [20_000]] * noise
+    data = {"works": np.repeat([False, True], rows), "income": incomes.ravel()}
+    ratio = bv.fit(bv.Graph([("works", "income")]), data)["income"].variance / incomes.var(axis=1)
+    assert 1 <= ratio[0] < excess
+    assert ratio[1] == pytest.approx(1, abs=1 / rows)
+
+
+def test_a_row_of_no_weight_has_no_effect():
+    x, y = np.random.default_rng(0).normal(size=(2, 100))
+    data, weights = {"x": np.r_[x, 0], "y": np.r_[y, 1e9]}, np.r_[np.ones(100), 0]
+    node = bv.fit(bv.Graph([("x", "y")]), data, weights=weights)["y"]
+    assert node.variance == pytest.approx(np.var(y - np.polyval(np.polyfit(x, y, 1), x)))
+
+
+def test_rows_that_lack_a_measurement_do_not_harden_it():
+    x, y = np.random.default_rng(0).normal(size=(2, 3000))
+    y[20:] += 5
+    net = bv.fit(bv.Graph(nodes=["x", "y"]), {"x": x[:20], "y": y[:20]})
+    net = net.update({"x": x[20:2800]}).update({"x": x[2800:], "y": y[2800:]})
+    seen = np.r_[y[:20], y[2800:]]
+    assert (net["y"].intercept, net["y"].variance) == pytest.approx((seen.mean(), seen.var()))

@@ -280,6 +280,11 @@ def _noisy_ors(
                     variables=dataset.variables | {name: variable},
                     codes=dataset.codes | {name: np.where(codes < 0, codes, 1 - codes)},
                 )
+        elif name in active and variable.position(active[name]) != on_position(variable.states):
+            raise ModelError(
+                f"the noisy-OR {name!r} is on where it is True or 1, so {active[name]!r} cannot "
+                "be its active state; recode the column"
+            )
         on = {parent: active[parent] for parent in parents if parent in active}
         gates[name] = NoisyOr(name, dict.fromkeys(parents, 0.5), 0.0, variable.states, on)
     return dataset, gates

@@ -23,6 +23,7 @@ from bayesuvius.learning.parameters.estimation import (
 )
 from bayesuvius.learning.parameters.priors import Prior, priors_by_node
 from bayesuvius.learning.parameters.report import Experience, FitReport
+from bayesuvius.learning.parameters.unseen import earned, out_of_sight
 from bayesuvius.network import BayesNet
 from bayesuvius.options import generator, whole
 
@@ -110,10 +111,14 @@ class Fitter:
     def network(self, adjust: Callable[[Parameters], Parameters] | None = None) -> BayesNet:
         """The fitted network, with its report. `adjust` has the last word on the parameters."""
         parameters, trace, converged, finishes = self.best()
-        counts, moments = self._with_past(self._expected(parameters)[1])
+        found = self._expected(parameters)[1]
+        counts, moments = earned(self.layout, self.dataset, self._with_past(found), found)
         now = self._past._replace(counts=self.layout.tables.split(frozen(counts)), moments=moments)
         report = FitReport(self.dataset.account, self.dataset.rows, trace, converged, finishes, now)
         nodes = self.layout.nodes(adjust(parameters) if adjust else parameters)
+        if self._given is not None and (unseen := out_of_sight(self.layout, self.dataset.hidden)):
+            pairs = zip(nodes, self.layout.nodes(self._given), strict=True)
+            nodes = [before if after.name in unseen else after for after, before in pairs]
         return BayesNet(nodes, undirected=self.layout.undirected, report=report)
 
     def estimation_of(self, dataset: Dataset) -> Estimation:

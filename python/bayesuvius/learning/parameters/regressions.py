@@ -52,9 +52,9 @@ def units_of(dataset: Dataset) -> Units:
     """Means and standard deviations, or what serves where there are none."""
     if not dataset.numbers:
         return {}
-    counts = np.array([max(dataset.rows - dataset.gaps.get(n, 0), 1) for n in dataset.numbers])
-    centres = dataset.total(_sums, None) / counts
-    spreads = np.sqrt(dataset.total(_sums, centres) / counts)
+    counts, sums = dataset.total(_sums, None)
+    centres = sums / counts.clip(1)
+    spreads = np.sqrt(dataset.total(_sums, centres)[1] / counts.clip(1))
     units = {}
     for name, centre, spread in zip(
         dataset.numbers, centres.tolist(), spreads.tolist(), strict=True
@@ -69,13 +69,16 @@ def units_of(dataset: Dataset) -> Units:
 
 
 def _sums(dataset: Dataset, centres: Floats | None) -> Floats:
-    """Of each column's values or, given centres, of their squared distances from those."""
-    sums = np.zeros(len(dataset.numbers))
+    """Each column's count, and the sum of its values or of their squared distances from centres."""
+    sums, weights = np.zeros((2, len(dataset.numbers))), dataset.weights
+    # A row of no weight may hold a wild value, which must not set the scale.
+    rows = slice(None) if weights is None or weights.all() else weights > 0
     with np.errstate(over="ignore", invalid="ignore"):
         for place, (name, values) in enumerate(dataset.numbers.items()):
-            own = values[~np.isnan(values)] if name in dataset.gaps else values
+            own = values[rows]
+            own = own[~np.isnan(own)] if name in dataset.gaps else own
             own = own if centres is None else own - centres[place]
-            sums[place] = own.sum() if centres is None else np.einsum("i,i", own, own)
+            sums[:, place] = len(own), own.sum() if centres is None else np.einsum("i,i", own, own)
     return sums
 
 
@@ -97,6 +100,12 @@ class Regressions:
     def _split(self, parameters: NDArray[Any]) -> list[NDArray[Any]]:
         parts = zip(self.members, self.ends, self.ends[1:], strict=False)
         return [parameters[start:end].reshape(-1, member.width) for member, start, end in parts]
+
+    def split_moments(self, moments: Floats) -> dict[Name, Floats]:
+        """Each node's part, with a line for each case that begins with its number of rows."""
+        ends = [0, *accumulate(member.cases * member.width**2 for member in self.members)]
+        parts = zip(self.members, ends, ends[1:], strict=False)
+        return {m.name: moments[start:end].reshape(m.cases, -1) for m, start, end in parts}
 
     def _units(self, member: Regression) -> tuple[Floats, Floats, float, float]:
         centres, scales = np.array([self.units[name] for name in (*member.inputs, member.name)]).T
@@ -158,7 +167,7 @@ class Regressions:
         """Least squares or, with `rng`, a draw from the posterior.
 
         What a case's rows leave undecided comes from all the node's cases together. So does one
-        row's worth of each variance, in the nodes that are `smoothed`.
+        row's worth of each variance, in the nodes that are `smoothed`, as far as is plausible.
         """
         solved = [np.zeros(0)]
         for members, squares in self._stacks(moments):
@@ -175,7 +184,8 @@ class Regressions:
             )
             typical = typical.repeat(cases)
             extra = np.repeat([member.name in smoothed for member in members], cases)
-            variances = (errors + extra * typical) / np.maximum(rows + extra, 1e-300)
+            lent = np.minimum(typical, _largest_plausible(errors, rows, unknowns))
+            variances = (errors + extra * lent) / np.maximum(rows + extra, 1e-300)
             variances = np.where((rows <= unknowns) & (errors <= _RESOLUTION), typical, variances)
             if rng is not None:
                 variances *= np.maximum(rows, 1) / rng.chisquare(np.maximum(rows - unknowns, 3))
@@ -195,6 +205,15 @@ class Regressions:
             total -= float(_squared_errors(squares, own[:, :-1]) @ own[:, -1] ** -2) / 2
             total -= float(squares[:, 0, 0] @ np.log(own[:, -1] * scales * math.sqrt(math.tau)))
         return total
+
+
+def _largest_plausible(errors: Floats, rows: Floats, unknowns: int) -> Floats:
+    """A bound on each case's variance, so that one row of a wide case cannot swamp a narrow one.
+
+    Five spare rows may agree by chance, and set none. Many set it at four times their own.
+    """
+    doubt = _RESOLUTION ** -((5 / np.maximum(rows - unknowns, 5)) ** 2)
+    return np.asarray(4 * doubt * np.maximum(errors / np.maximum(rows, 1), _RESOLUTION))
 
 
 def _least_squares(squares: Floats, guesses: Floats) -> tuple[Floats, Floats]:
