@@ -191,3 +191,17 @@ def test_supervised_bins_do_not_cut_noise():
     rng = np.random.default_rng(0)
     data = {"x": rng.random(2000), "y": rng.random(2000) < 0.5}
     assert edges(data, "x", bins=bv.Binning("supervised", target="y")) == ()
+
+
+def test_only_an_index_of_rows_is_an_identifier():
+    values = np.random.default_rng(0).integers(200, size=500)
+    with pytest.warns(bv.DataWarning, match="'index' is left out"):
+        assert read_table({"air_quality_index": values, "index": values}).names == (
+            "air_quality_index",
+        )
+
+
+def test_a_32_bit_number_shares_a_bin_with_the_number_that_it_shows():
+    x = np.tile(np.float32([0.68, 0.69, 0.7, 0.71, 0.72, 0.73]), 20)
+    net = bv.fit(bv.Graph([("x", "y")]), {"x": x, "y": x > 0.705}, bins=2, prior=None)
+    assert net.query("y", {"x": 0.7})[False] == 1

@@ -109,7 +109,11 @@ def _edge_between(low: float, high: float) -> float:
     """A short decimal near the middle that is above `low` and not above `high`."""
     middle = math.nextafter(low / 2 + high / 2, math.inf)
     candidates = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
-    return next((edge for edge in candidates if low < edge <= high), high)
+    # A 32-bit 0.7 is a little less than 0.7, and must share a bin with it.
+    with np.errstate(over="ignore"):
+        return next(
+            (x for x in candidates if low < x <= high and low != float(np.float32(x))), high
+        )
 
 
 def _equal_width(values: Floats, count: int) -> list[float]:

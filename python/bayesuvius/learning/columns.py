@@ -26,7 +26,10 @@ MOST_NUMERIC_STATES = 20
 # How people write a gap among numbers.
 _GAP_MARKS = frozenset({"?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "none", "missing"})
 _WITH_COMMAS = re.compile(r"[+-]?[\d.]*,[\d.,]+")
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|key)\W*$|^unnamed: 0$)|[a-z]I[dD]$")
+# An index of anything but rows, as of prices or of air quality, is a measurement.
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|key)\W*$|^(row)?[\W_]*index\W*$|^unnamed: 0$)|[a-z]I[dD]$"
+)
 
 
 class DataWarning(UserWarning):
