@@ -50,3 +50,14 @@ def test_a_continuous_target_gets_a_squared_error():
 def test_too_few_rows():
     with pytest.raises(bv.DataError, match="3 rows cannot make 10 folds"):
         bv.cross_validate(NET.sample(3, seed=0), NET.graph)
+
+
+@pytest.mark.parametrize("times", [1, 10**7])
+def test_a_table_of_counts_is_validated_as_its_rows_are(times):
+    asia = bv.examples.asia()
+    rows = asia.sample(5000, seed=0)
+    table = rows.value_counts().mul(times).reset_index(name="n")
+    whole = bv.cross_validate(rows, asia.graph, target="dysp")
+    counted = bv.cross_validate(table, asia.graph, target="dysp", weights="n")
+    assert counted.log_likelihood == pytest.approx(whole.log_likelihood, abs=0.01)
+    assert counted.log_loss == pytest.approx(whole.log_loss, abs=0.01)

@@ -226,8 +226,10 @@ class Draft:
             if isinstance(rule, Binning) and rule.method == "supervised" and rule.target is None:
                 self.rules[name] = replace(rule, target=variable.name)
 
-    def finish(self, *, gaussian: bool | None = None, judged_by: Flags | None = None) -> Dataset:
-        """Bin it. Edges are chosen from the rows `judged_by`, by default all.
+    def finish(
+        self, *, gaussian: bool | None = None, judged_by: Flags | Floats | None = None
+    ) -> Dataset:
+        """Bin it. Edges are chosen from the share `judged_by` of each row, by default all.
 
         The undecided columns stay continuous if `gaussian`: by default, if all columns can.
         """

@@ -21,7 +21,7 @@ from bayesuvius.learning.fitting import fitter_for
 from bayesuvius.learning.parameters.fitter import Fitter
 from bayesuvius.learning.recipe import Recipe
 from bayesuvius.network import BayesNet
-from bayesuvius.options import whole
+from bayesuvius.options import between, one_of, whole
 from bayesuvius.variable import Variable, number_in
 
 _BURN_IN, _THIN = 40, 10
@@ -36,9 +36,7 @@ def impute(
     gives one draw from the posterior. A binned number is filled with one that was seen in its
     bin. The options are those of `fit` or, without a graph, of `learn`.
     """
-    if method not in ("em", "mcmc"):
-        raise ModelError(f"the methods are 'em' and 'mcmc', not {method!r}")
-    if method == "mcmc":
+    if one_of("method", method, ("em", "mcmc")) == "mcmc":
         return multiple_imputation(data, graph, count=1, **options)[0]
     frame, fitter = _prepared(data, graph, options)
     filled = fitter.estimation.filled(fitter.best().parameters, None)
@@ -160,9 +158,7 @@ class Pooled:
         """A confidence interval."""
         from scipy.special import stdtrit
 
-        if not 0 < level < 1:
-            raise ModelError(f"a level must be between 0 and 1, not {level!r}")
-        reach = stdtrit(self.dof, (1 + level) / 2) * self.stderr
+        reach = stdtrit(self.dof, (1 + between("level", level, 0, 1)) / 2) * self.stderr
         return self.estimate - reach, self.estimate + reach
 
 
@@ -181,12 +177,11 @@ def pool(estimates: ArrayLike, *, stderrs: ArrayLike, dof: float | None = None) 
         )
     if not (np.isfinite(values).all() and np.isfinite(errors).all() and (errors >= 0).all()):
         raise DataError("estimates must be finite, and standard errors finite and not negative")
-    if dof is not None and not 0 < dof < np.inf:
-        raise ModelError(f"dof= must be a number above 0, not {dof!r}")
+    dof = None if dof is None else between("dof", dof, 0)
     count = len(values)
-    between = (1 + 1 / count) * values.var(axis=0, ddof=1)
-    total = (errors**2).mean(axis=0) + between
-    share = between / np.maximum(total, 1e-300)
+    among = (1 + 1 / count) * values.var(axis=0, ddof=1)
+    total = (errors**2).mean(axis=0) + among
+    share = among / np.maximum(total, 1e-300)
     with np.errstate(divide="ignore"):
         inverse = share**2 / (count - 1)
         if dof is not None:

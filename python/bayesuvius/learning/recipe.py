@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from bayesuvius.arrays import Floats
 from bayesuvius.data import is_partitioned
 from bayesuvius.graph import Graph
 from bayesuvius.graph.equivalence import graph_of
@@ -49,7 +50,7 @@ class Recipe:
             return Draft(data, None, self._reading)
         return draft_for(self._graph, data, self._fitting.get("hidden"), self._reading)
 
-    def dataset(self, read: Draft | Dataset, judged_by: Flags | None = None) -> Dataset:
+    def dataset(self, read: Draft | Dataset, judged_by: Flags | Floats | None = None) -> Dataset:
         """The table, with bins chosen from the rows `judged_by`."""
         if isinstance(read, Dataset):
             return read

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -68,7 +68,8 @@ def cross_validate(
 
     Bins and parameters are learned afresh each time; so is the graph, if none is given. With a
     `target`, it is also predicted from each row's other cells, and the folds share its states
-    evenly. The options are those of `fit` or, without a graph, of `learn`.
+    evenly. Rows with whole weights are dealt copy by copy. The options are those of `fit` or,
+    without a graph, of `learn`.
     """
     rng = generator(seed)
     recipe = Recipe(graph, options | {"seed": int(rng.integers(2**32)), "progress": False})
@@ -77,15 +78,24 @@ def cross_validate(
     order = rng.permutation(everything.rows)
     if everything.weights is not None:
         order = order[everything.weights[order] > 0]
-    if len(order) < (folds := whole("folds", folds, 2)):
-        raise DataError(f"{len(order):,} rows cannot make {folds:,} folds")
+    counts = _counts(everything.weights)
+    size = len(order) if counts is None else int(counts.sum())
+    if size < (folds := whole("folds", folds, 2)):
+        raise DataError(f"{size:,} rows cannot make {folds:,} folds")
+    strata = [order]
     if target is not None:
         observed = {name: name for name in everything.names if name not in everything.hidden}
         target = find(target, observed, "the data", "usable column")
         if target in everything.codes:
             order = order[everything.codes[target][order].argsort(kind="stable")]
+            strata = np.split(order, np.flatnonzero(np.diff(everything.codes[target][order])) + 1)
 
     def splits() -> Iterator[tuple[Dataset, Dataset]]:
+        if counts is not None:
+            for held in _dealt(counts, strata, folds, rng):
+                rows = recipe.dataset(read, 1 - held / counts.clip(1))
+                yield _counted(rows, counts - held), _counted(rows, held)
+            return
         for fold in range(folds):
             training = np.ones(everything.rows, dtype=bool)
             training[order[fold::folds]] = False
@@ -101,6 +111,35 @@ def cross_validate(
     return CrossValidation(
         folds={key: tuple(s / w for s, w in own) for key, own in measured.items()}, **means
     )
+
+
+def _counts(weights: Floats | None) -> NDArray[np.int64] | None:
+    """The weights, if they are those of a table of counts."""
+    if weights is None or not 1 < weights.max() < 2**40 or (weights % 1).any():
+        return None
+    return weights.astype(np.int64)
+
+
+def _dealt(
+    counts: NDArray[np.int64], strata: list[NDArray[Any]], folds: int, rng: np.random.Generator
+) -> Iterator[NDArray[np.int64]]:
+    """How many of each row's copies each fold gets, as if they had been written out."""
+    left, ends = counts.copy(), np.cumsum([0, *(counts[rows].sum() for rows in strata)])
+    for fold in range(folds):
+        held = np.zeros_like(counts)
+        for rows, size in zip(strata, np.diff((ends + fold) // folds), strict=True):
+            # NumPy draws an exact number only from fewer than a billion.
+            held[rows] = (
+                rng.multivariate_hypergeometric(left[rows], size)
+                if counts[rows].sum() < 10**9
+                else rng.binomial(left[rows], 1 / (folds - fold))
+            )
+        left -= held
+        yield held
+
+
+def _counted(dataset: Dataset, counts: NDArray[np.int64]) -> Dataset:
+    return replace(dataset, weights=counts.astype(np.float64)).take(np.flatnonzero(counts))
 
 
 def _fold(recipe: Recipe, target: Name, split: tuple[Dataset, Dataset]) -> Sums:
