@@ -165,3 +165,13 @@ def test_faults_are_named():
     ]:
         with pytest.raises(bv.Error, match=message):
             call()
+
+
+@pytest.mark.parametrize(("method", "error"), [("em", 1e-3), ("variational", 0.1)])
+def test_a_far_cluster_does_not_blur_the_near_ones(method, error):
+    X = np.random.default_rng(0).normal(np.repeat([0, 6, 9999], [500, 500, 50]))[:, None]
+    ours = GaussianMixture(3, method=method).fit(X)
+    theirs = mixture.GaussianMixture(3, tol=1e-8, random_state=0).fit(X)
+    order = theirs.means_[:, 0].argsort()
+    assert_allclose(ours.means_, theirs.means_[order], atol=0.01)
+    assert_allclose(ours.covariances_, theirs.covariances_[order], rtol=error)

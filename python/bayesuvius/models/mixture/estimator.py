@@ -20,7 +20,7 @@ from bayesuvius.models.mixture.steps import SHAPES, Components, Rows, maximize
 from bayesuvius.models.numeric import Matrix, NumericEstimator
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Gaussian, Node, Table
-from bayesuvius.options import between, generator, one_of, whole
+from bayesuvius.options import between, generator, not_negative, one_of, whole
 
 # Squares of larger numbers, summed over rows, would overflow.
 _LARGEST = 1e140
@@ -31,9 +31,10 @@ class GaussianMixture(NumericEstimator):
     """A mixture of normal distributions, fitted by EM or by variational Bayes. `X` may have gaps.
 
     `covariance_type` is `"full"`, `"tied"`, `"diag"` or `"spherical"`. EM adds `regularization`
-    times each column's variance to the components' own. With `method="variational"`, components
-    that the data does not need fade away, the sooner the smaller `concentration` is, and `trace_`
-    holds a lower bound on ln P(data) in place of the log-likelihood.
+    times each column's variance, or that of a much denser part of it, to the components' own.
+    With `method="variational"`, components that the data does not need fade away, the sooner the
+    smaller `concentration` is, and `trace_` holds a lower bound on ln P(data) in place of the
+    log-likelihood.
 
     It stops when a step gains no more than `tolerance` a row. `restarts` are further starts.
     """
@@ -68,16 +69,17 @@ class GaussianMixture(NumericEstimator):
             for turn in range(1 + whole("restarts", self.restarts, 0, 10_000))
         ]
         step: Callable[[Any], Step[Any]]
+        narrowing = _narrowing(filled, variances)
         if variational := one_of("method", self.method, ("em", "variational")) == "variational":
             from bayesuvius.models.mixture.variational import Variational
 
             concentration = between("concentration", self.concentration, 0)
-            bayes = Variational(rows, centre, variances / count**2, shape, concentration)
+            expected = variances * narrowing / count**2
+            bayes = Variational(rows, centre, expected, shape, concentration, narrowing.min())
             step = bayes.step
             firsts: list[Any] = [bayes.update(sums, start.means) for sums, start in starts]
         else:
-            share = self.regularization and between("regularization", self.regularization, 0)
-            floor = share * variances
+            floor = not_negative("regularization", self.regularization) * variances * narrowing
 
             def step(parts: Components) -> Step[Components]:
                 sums = rows.expect(parts)
@@ -195,6 +197,22 @@ class GaussianMixture(NumericEstimator):
             variance = deviations[:, own] ** 2
             nodes.append(Gaussian(column, intercepts[:, own], weights, variance, given=[name]))
         return BayesNet(nodes)
+
+
+def _narrowing(columns: Floats, variances: Floats) -> Floats:
+    """The share of each column's variance that is left if all of it were as dense as its densest.
+
+    One far cluster makes a variance so large that a millionth of it would swamp the others.
+    """
+    shares = np.ones(len(columns))
+    for place, line in enumerate(np.sort(columns[:, :: 1 + columns.shape[1] // 1000])):
+        # Ties are what the regularisation is for, so they do not count as dense.
+        distinct = line[np.r_[True, line[1:] > line[:-1]]]
+        if len(distinct) > 2 * (run := max(10, len(distinct) // 20)):
+            width = (distinct[run:] - distinct[:-run]).min() * len(distinct) / run
+            shares[place] = width**2 / variances[place]
+    # Any less, and rounding could make a covariance singular.
+    return shares.clip(1e-7, 1)
 
 
 def _prepared(matrix: Matrix, count: int) -> tuple[Rows, Floats, Floats, Floats]:

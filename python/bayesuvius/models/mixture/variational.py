@@ -38,22 +38,32 @@ class Belief(NamedTuple):
 
 
 class Variational:
-    """The prior is centred on the data, and expects a component to have a share of its spread."""
+    """The prior is centred on the data, and expects a component to have a share of its spread.
+
+    `narrowing` is how much narrower than usual that share is; the means' prior stays as wide.
+    """
 
     def __init__(
-        self, rows: Rows, centre: Floats, variances: Floats, shape: str, concentration: float
+        self,
+        rows: Rows,
+        centre: Floats,
+        variances: Floats,
+        shape: str,
+        concentration: float,
+        narrowing: float,
     ) -> None:
         self._rows, self._centre, self._shape = rows, centre, shape
         self._concentration, self._scatter = concentration, diagonal_matrix(variances, shape)
+        self._strength = _MEAN_STRENGTH * narrowing
         # The order of each Wishart, which is also its prior degrees of freedom.
         self._order = len(centre) if shape in ("full", "tied") else 1
 
     def update(self, sums: Sums, means: Floats) -> Belief:
         """The posterior, from sums about these means."""
         offsets, rank = self._centre - means, sums.seconds.ndim
-        strengths = sums.counts + _MEAN_STRENGTH
-        shifts = (sums.firsts + _MEAN_STRENGTH * offsets) / strengths[:, None]
-        scatter = sums.seconds + _MEAN_STRENGTH * squares(offsets, rank)
+        strengths = sums.counts + self._strength
+        shifts = (sums.firsts + self._strength * offsets) / strengths[:, None]
+        scatter = sums.seconds + self._strength * squares(offsets, rank)
         scatter -= along(strengths, scatter) * squares(shifts, rank)
         freedom = self._order + pooled_counts(sums.counts, scatter, self._shape)
         covariances = (self._scatter + pooled(scatter, self._shape)) / freedom
@@ -68,7 +78,7 @@ class Variational:
         """The evidence lower bound, and a better belief."""
         counts, means, covariances = belief
         (count, width), order = means.shape, self._order
-        strengths, alphas = counts + _MEAN_STRENGTH, counts + self._concentration
+        strengths, alphas = counts + self._strength, counts + self._concentration
         freedom = order + pooled_counts(counts, covariances, self._shape).ravel()
         halves = (freedom[:, None] - np.arange(order)) / 2
         digammas, log_weights = digamma(halves).sum(axis=1), digamma(alphas) - digamma(alphas.sum())
@@ -81,9 +91,9 @@ class Variational:
         precisions = np.linalg.inv(covariances) if dense else 1 / covariances
         volumes = np.linalg.slogdet(covariances)[1] if dense else np.log(covariances).sum(axis=1)
         prior = diagonals(self._scatter[None])
-        ratios = _MEAN_STRENGTH / strengths
+        ratios = self._strength / strengths
         of_means = width * (ratios - 1 - np.log(ratios)).sum() / 2
-        of_means += _MEAN_STRENGTH * (precisions * away).sum() / 2
+        of_means += self._strength * (precisions * away).sum() / 2
         of_weights = gammaln(alphas.sum()) - gammaln(alphas).sum() + counts @ log_weights
         of_weights += count * gammaln(self._concentration) - gammaln(count * self._concentration)
         gammas = (gammaln((order - np.arange(order)) / 2) - gammaln(halves)).sum(axis=1)
