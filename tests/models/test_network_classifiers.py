@@ -89,3 +89,15 @@ def test_what_training_never_saw(kind):
         assert model.predict(X[:2].assign(calls=7)).tolist() == [0, 1]
     expected = model.predict_proba(new.assign(plan=["basic", None]))
     np.testing.assert_array_equal(model.set_params(errors="coerce").predict_proba(new), expected)
+
+
+def test_a_feature_that_was_constant_says_nothing():
+    X, y = load_iris(return_X_y=True)
+    model = NaiveBayes().fit(np.c_[X, np.full(150, 1234.567)], y)
+    expected = GaussianNB().fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(model.predict_proba(np.c_[X, np.zeros(150)]), expected, atol=1e-6)
+
+
+def test_a_score_reads_classes_as_labels():
+    X, y = load_iris(return_X_y=True)
+    assert NaiveBayes().fit(X, y).score(X, y.astype(str)) == GaussianNB().fit(X, y).score(X, y)

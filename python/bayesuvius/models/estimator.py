@@ -24,6 +24,7 @@ from bayesuvius.equality import same
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.files import Saveable
 from bayesuvius.labels import Label, Name, find, listing
+from bayesuvius.variable import Variable
 
 
 class NotFitted(ModelError, AttributeError):
@@ -131,7 +132,7 @@ class Classifier(Estimator, ABC):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted rightly."""
-        return accuracy(self.predict(X), y, sample_weight)
+        return accuracy(self.predict(X), y, sample_weight, self.classes_)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags
@@ -160,10 +161,14 @@ class Regressor(Estimator, ABC):
         return tags
 
 
-def accuracy(predicted: NDArray[Any], y: Any, sample_weight: Any) -> float:
-    """The share of predicted classes that are right."""
-    codes, classes = read_classes(y, len(predicted))
-    right = predicted.astype(object) == classes.astype(object)[codes]
+def accuracy(predicted: NDArray[Any], y: Any, sample_weight: Any, classes: NDArray[Any]) -> float:
+    """The share of predictions that are right. `y` may spell the `classes` in its own way."""
+    (codes, labels), known = read_classes(y, len(predicted)), Variable("y", classes.tolist())
+    truth = labels.astype(object)
+    for place, label in enumerate(labels.tolist()):
+        if (position := known.match(label)) is not None:
+            truth[place] = known.states[position]
+    right = predicted.astype(object) == truth[codes]
     return float(np.average(right, weights=read_weights(sample_weight, len(predicted))))
 
 

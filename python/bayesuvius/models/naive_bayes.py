@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesuvius.errors import ModelError
 from bayesuvius.inference.columns import Errors
 from bayesuvius.inference.mixture import moments_of
 from bayesuvius.labels import Name, Names
@@ -14,6 +13,10 @@ from bayesuvius.learning.dataset import Dataset
 from bayesuvius.learning.parameters.estimation import Parameters
 from bayesuvius.models.network_classifier import NetworkClassifier
 from bayesuvius.network import BayesNet
+from bayesuvius.options import not_negative
+
+# As a share of the column's own, which is one for any column that varies.
+_LEAST_VARIANCE = 1e-12
 
 
 class NaiveBayes(NetworkClassifier):
@@ -43,10 +46,7 @@ class NaiveBayes(NetworkClassifier):
         self.missing, self.errors = missing, errors
 
     def _fit(self, dataset: Dataset, target: Name) -> BayesNet:
-        if not 0 <= self.variance_smoothing < np.inf:
-            raise ModelError(
-                f"variance_smoothing must be from 0 up, not {self.variance_smoothing!r}"
-            )
+        smoothing = not_negative("variance_smoothing", self.variance_smoothing)
         fitter = self._fitter([], dataset, target)
 
         def smoothed(parameters: Parameters) -> Parameters:
@@ -54,7 +54,10 @@ class NaiveBayes(NetworkClassifier):
             lines = parameters.regressions.reshape(-1, len(shares), 2).copy()
             means, variances = lines[..., 0], lines[..., 1] ** 2
             overall = moments_of(shares, means.T, variances.T)[1]
-            lines[..., 1] = np.sqrt(variances + self.variance_smoothing * overall[:, None])
+            lines[..., 1] = np.sqrt(variances + smoothing * overall[:, None])
+            # In a constant feature, the classes differ only by rounding.
+            constant = overall < _LEAST_VARIANCE
+            lines[constant] = lines[constant, :1]
             return parameters._replace(regressions=lines.ravel())
 
         return fitter.network(smoothed if dataset.numbers else None)

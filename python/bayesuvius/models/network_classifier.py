@@ -13,7 +13,6 @@ from bayesuvius.arrays import Floats
 from bayesuvius.data import Coded, Column, Frame
 from bayesuvius.data.array_frame import ArrayFrame
 from bayesuvius.data.vectors import read_weights
-from bayesuvius.errors import ModelError
 from bayesuvius.graph import Graph
 from bayesuvius.graph.graph import Edge
 from bayesuvius.inference.columns import Errors, Reader
@@ -25,6 +24,7 @@ from bayesuvius.learning.parameters.fitter import Fitter
 from bayesuvius.models.estimator import Classifier, read_classes, read_features
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Gaussian
+from bayesuvius.options import not_negative
 from bayesuvius.variable import Variable
 
 _NUMERIC = ("integer", "real")
@@ -52,9 +52,8 @@ class NetworkClassifier(Classifier):
         """For these edges between features, besides those from the class."""
         features = [name for name in dataset.names if name != target]
         graph = Graph([*((target, name) for name in features), *edges], nodes=[target, *features])
-        if not isinstance(self.alpha, int | float | np.number) or not 0 <= self.alpha < np.inf:
-            raise ModelError(f"alpha must be a number from 0 up, not {self.alpha!r}")
-        priors = {n: self.alpha if n in dataset.codes and n != target else None for n in graph}
+        alpha = not_negative("alpha", self.alpha)
+        priors = {n: alpha if n in dataset.codes and n != target else None for n in graph}
         return fitter_for(graph, dataset, prior=priors)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -89,25 +88,28 @@ class NetworkClassifier(Classifier):
 
     def _column(self, name: Name, frame: Frame, column: Name) -> Column:
         if isinstance(node := self._network[name], Gaussian):
-            return frame.numbers(column)
+            values, means = frame.numbers(column), np.ravel(node.intercept)
+            # A feature that was constant says nothing, but its huge terms would drown the others.
+            is_mute = (means == means[0]).all() and not np.ptp(node.variance)
+            return np.full(frame.rows, means[0]) if is_mute else values
         variable, rows = node._variable, slice(0, frame.rows)
         if variable.bins is not None or frame.kind(column) not in _NUMERIC:
             return Coded(
                 Reader(frame, {variable: column}, self.errors).states(variable, rows), node.states
             )
         few = few_values(np.ascontiguousarray(frame.numbers(column)), _MOST_VALUES)
-        codes, values = frame.coded(column) if few is None else (few[1], few[0])
-        positions = [variable.match(value) for value in values]
+        codes, labels = frame.coded(column) if few is None else (few[1], few[0])
+        positions = [variable.match(label) for label in labels]
         # A rare count is often absent from a training fold, which must not stop a search.
         if None in positions and self.errors == "raise":
-            unseen = [value for value, at in zip(values, positions, strict=True) if at is None]
+            unseen = [label for label, at in zip(labels, positions, strict=True) if at is None]
             warn(
                 f"the column {column!r} has {listing(unseen, 5)}, which training did not; each "
                 "is taken as a gap. If it is a measurement, name it in continuous=",
                 DataWarning,
             )
         known = [*(-1 if at is None else at for at in positions), variable.gap]
-        if known != [*range(len(values)), -1]:
+        if known != [*range(len(labels)), -1]:
             codes = np.array(known, dtype=np.int32).take(codes)
         return Coded(codes, variable.states)
 

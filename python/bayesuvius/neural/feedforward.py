@@ -16,7 +16,7 @@ from bayesuvius.models.numeric import NumericEstimator
 from bayesuvius.neural import heads
 from bayesuvius.neural.activations import sigmoid, softmax
 from bayesuvius.neural.heads import Scale
-from bayesuvius.neural.inputs import Inputs, finite, read_targets
+from bayesuvius.neural.inputs import Inputs, finite, read_targets, with_weight
 from bayesuvius.neural.layers import Dense, Noise, Stack, layers_of, spatial_axes
 from bayesuvius.neural.training import Descent, Player, Rows, train
 from bayesuvius.options import generator, one_of
@@ -62,7 +62,7 @@ class Classifier(_Supervised, estimator.Classifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sets `classes_`, `weights_` and `history_`."""
         squared = one_of("loss", self.loss, ("cross_entropy", "squared")) == "squared"
-        read = Inputs.of(X, spatial_axes(self.layers))
+        read = Inputs.of(X, spatial_axes(self.layers), sample_weight)
         codes, classes = estimator.read_classes(y, len(read[1]))
         cost = heads.brier if squared else heads.cross_entropy
         self._fit(X, read, (cost, codes, len(classes)), sample_weight)
@@ -80,9 +80,9 @@ class Regressor(_Supervised, estimator.Regressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sets `weights_` and `history_`, whose losses are shares of the variance of `y`."""
-        read = Inputs.of(X, spatial_axes(self.layers))
+        read = Inputs.of(X, spatial_axes(self.layers), sample_weight)
         targets = read_targets(y, len(read[1]))
-        scale = Scale.of(targets)
+        scale = Scale.of(with_weight(targets, sample_weight))
         standard = scale.standard(targets).reshape(len(targets), -1)
         self._fit(X, read, (heads.squared_error, standard, standard.shape[1]), sample_weight)
         self._scale = scale

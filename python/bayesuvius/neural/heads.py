@@ -21,13 +21,13 @@ class Scale(NamedTuple):
     spread: Floats
 
     @classmethod
-    def of(cls, values: Floats, axes: int | tuple[int, ...] = 0) -> Scale:
-        """What does not vary is only centred."""
+    def of(cls, values: Floats, axes: int | tuple[int, ...] = 0, *, flat: float = 1.0) -> Scale:
+        """What does not vary gets the spread `flat`."""
         with np.errstate(over="ignore", invalid="ignore"):
             centre, spread = values.mean(axis=axes), values.std(axis=axes)
         if not np.isfinite(spread).all():
             raise DataError("the data has numbers too large to be squared; rescale it")
-        return cls(centre, np.where(spread > 1e-14 * np.abs(centre), spread, 1.0))
+        return cls(centre, np.where(spread > 1e-14 * np.abs(centre), spread, flat))
 
     def standard(self, values: Floats) -> Floats:
         """In standard units."""

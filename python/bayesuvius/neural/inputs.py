@@ -10,7 +10,7 @@ import numpy as np
 from bayesuvius._runtime import require_memory
 from bayesuvius.arrays import Floats, to_floats
 from bayesuvius.data import Coded, frame_of
-from bayesuvius.data.vectors import read_numbers
+from bayesuvius.data.vectors import read_numbers, read_weights
 from bayesuvius.errors import DataError
 from bayesuvius.labels import Name
 from bayesuvius.models.estimator import Estimator, Features, has_names, read_features
@@ -40,6 +40,12 @@ def read_targets(y: Any, rows: int) -> Floats:
     return targets
 
 
+def with_weight(values: Floats, sample_weight: Any) -> Floats:
+    """The rows that count. The others may hold wild values, which must not set a scale."""
+    weights = read_weights(sample_weight, len(values))
+    return values if weights is None else values[weights > 0]
+
+
 class Inputs(NamedTuple):
     """How a fitted network reads `X`. A column of labels becomes a column for each label."""
 
@@ -49,7 +55,7 @@ class Inputs(NamedTuple):
     scale: Scale
 
     @classmethod
-    def of(cls, X: Any, spatial_axes: int = 0) -> tuple[Inputs, Floats]:
+    def of(cls, X: Any, spatial_axes: int = 0, sample_weight: Any = None) -> tuple[Inputs, Floats]:
         """With the rows. Along the spatial axes all cells share a scale, as a filter needs."""
         if has_names(X):
             features = frame, names = read_features(X)
@@ -61,7 +67,9 @@ class Inputs(NamedTuple):
             levels = [None] * len(names)
         if not values.size:
             raise DataError(f"X has no data: its shape is {values.shape}")
-        scale = Scale.of(values, tuple(range(min(1 + spatial_axes, values.ndim))))
+        # The weights of an input that never varied stay random, so it must stay at zero.
+        axes = tuple(range(min(1 + spatial_axes, values.ndim)))
+        scale = Scale.of(with_weight(values, sample_weight), axes, flat=np.inf)
         return cls(names, levels, values.shape[1:], scale), scale.standard(values)
 
     def read(self, estimator: Estimator, X: Any) -> Floats:

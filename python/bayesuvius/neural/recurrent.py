@@ -194,7 +194,7 @@ class SequenceClassifier(_SequenceModel):
 
     def score(self, X: Any, y: Any) -> float:
         """The share of all outputs that are right."""
-        return estimator.accuracy(*self._scored(X, y), None)
+        return estimator.accuracy(*self._scored(X, y), None, self.classes_)
 
 
 class SequenceRegressor(_SequenceModel):
