@@ -144,3 +144,38 @@ def test_without_the_extra():
     program = "import sys; sys.modules['autograd'] = None; import bayesuvius as bv; bv.neural"
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert ended.stderr.strip().endswith("extra 'neural': pip install autograd")
+
+
+@pytest.mark.parametrize(
+    ("curve", "x", "truth", "start"),
+    [
+        (lambda x, a, b: a * x / (b + x), np.geomspace(1e-7, 1e-4, 30), (5, 2e-6), {}),
+        (lambda x, a, b: a * np.exp(-b * x), np.linspace(0, 1e6, 30), (5, 3e-6), {"b": 0}),
+    ],
+)
+def test_a_curve_whose_parameter_is_far_smaller_than_its_start(curve, x, truth, start):
+    y = curve(x, *truth) + np.random.default_rng(0).normal(0, 0.05, 30)
+    best, covariance = optimize.curve_fit(curve, x, y, truth)
+    fit = neural.fit_curve(curve, x, y, start=start)
+    assert_allclose(list(fit.parameters.values()), best, rtol=1e-5)
+    assert_allclose(fit.covariance, covariance, rtol=1e-3)
+
+
+def test_a_peak_at_a_timestamp():
+    def peak(t, centre, width=90):
+        return np.exp(-(((t - centre) / width) ** 2))
+
+    t = np.linspace(-500, 500, 60)
+    y = peak(t, 20, 100) + np.random.default_rng(0).normal(0, 0.02, 60)
+    best, covariance = optimize.curve_fit(peak, t, y, (1, 90))
+    fit = neural.fit_curve(peak, t + 1.7e9, y, start={"centre": 1.7e9})
+    assert fit.parameters["centre"] - 1.7e9 == pytest.approx(best[0], abs=1e-3)
+    assert_allclose(list(fit.stderr.values()), covariance.diagonal() ** 0.5, rtol=1e-3)
+
+
+def test_what_training_never_saw_has_no_effect(tmp_path):
+    x = np.random.default_rng(0).normal(size=200)
+    y, weights = np.r_[9999, x[1:]], np.arange(200) > 0
+    Regressor([8], epochs=150).fit({"x": x, "fee": 0 * x}, y, weights).save(tmp_path / "model.json")
+    usual, dear = bv.load(tmp_path / "model.json").predict({"x": [1, 1], "fee": [0, 200]})
+    assert usual == dear == pytest.approx(1, abs=0.1)

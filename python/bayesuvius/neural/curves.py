@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -25,6 +26,8 @@ from bayesuvius.options import between, generator, one_of
 
 # Below this share of the largest singular value, differences cannot tell one from zero.
 _SINGULAR = 1e-8
+# Steps for a difference, as shares of the parameter or its start, in the order they are tried.
+_STEPS = 6e-6 * 10.0 ** np.array([0, -2, -4, -6, -8, -10, -12, 3, 6, 9, 12])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,7 +108,7 @@ def fit_curve(
             limits = {"max_nfev": 1}
         elif options:
             raise ModelError(f"least squares takes no {listing(options)}; pass method='gradient'")
-        found = least_squares(misses, best, "3-point", x_scale="jac", **limits)
+        found = least_squares(misses, best, partial(_slopes, misses), x_scale="jac", **limits)
     if history is None and not found.success:
         warn("least squares had not settled; try another start=", ConvergenceWarning)
     covariance = _inverse_gram(found.jac, names) * np.outer(units, units) * 2 * found.cost / dof
@@ -149,6 +152,27 @@ def _descend(
     options = Descent(**dict[str, Any](usual) | dict(given))
     player = Player([first], loss, options)
     return player.vector, train([player], count, options, generator(options.seed), cuts=3)
+
+
+def _slopes(misses: Callable[[Floats], Floats], point: Floats) -> Floats:
+    """Central differences, each over a step along which the curve moves, and is nearly straight.
+
+    No fixed step suits both a rate of 1e-6 and a date of 1e9.
+    """
+    here, slopes = misses(point), []
+    rounding = 1e-13 * (np.linalg.norm(here) + np.sqrt(len(here)))
+    for axis, size in zip(np.eye(len(point)), np.maximum(np.abs(point), 1), strict=True):
+        best, least = None, 0.1
+        for step in _STEPS * size:
+            above, below = point + step * axis, point - step * axis
+            high, low = misses(above), misses(below)
+            error = (np.linalg.norm(high + low - 2 * here) + rounding) / np.linalg.norm(high - low)
+            if best is None or error < least:
+                best, least = (high - low) / ((above - below) @ axis), np.fmin(error, least)
+            if least < 1e-3:
+                break
+        slopes.append(best)
+    return np.array(slopes).T
 
 
 def _inverse_gram(slopes: Floats, names: list[str]) -> Floats:
