@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 from statsmodels.treatment.treatment_effects import TreatmentEffect
 
@@ -229,3 +230,18 @@ def test_every_kind_of_frame_gives_the_same_and_gets_its_kind_back(data, convert
 def test_bad_input_is_named(data, change, options, message):
     with pytest.raises(bv.Error, match=message):
         ate(data.assign(**change), **ADJUSTED | options)
+
+
+@pytest.mark.parametrize("takes_weights", [True, False])
+def test_learners_follow_the_sampling_weights(takes_weights):
+    """All the cases were sampled, and a tenth of the others."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=40_000)
+    t, risks = rng.logistic(size=len(x)) < x, 1 / (1 + np.exp(3 - x - [[0], [1]]))
+    y = rng.random(len(x)) < np.where(t, risks[1], risks[0])
+    data = pd.DataFrame({"x": x, "t": t, "y": y, "w": np.where(y, 1, 10)})
+    data = data[rng.random(len(x)) < 1 / data.w]
+    model = LogisticRegression() if takes_weights else make_pipeline(LogisticRegression())
+    learners = {"outcome_model": model, "propensity_model": model}
+    effect = ate(data, treatment="t", outcome="y", confounders=["x"], weights="w", **learners)
+    assert effect.estimate == pytest.approx(np.diff(risks.mean(axis=1))[0], abs=0.015)

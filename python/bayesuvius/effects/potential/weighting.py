@@ -7,6 +7,7 @@ the fitting of each model, and so stay valid when the other is wrong.
 from __future__ import annotations
 
 import copy
+import inspect
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,11 +40,12 @@ class Learner(NamedTuple):
         for fold in tracked(range(self.folds), "Cross-fitting", progress=self.progress):
             held = folds == fold
             seen = ~held if rows is None else ~held & (rows > 0)
-            if np.ptp(values[seen]) == 0:
-                predicted[held] = values[seen][0]
+            taught, options = self._weighted(np.flatnonzero(seen), study.sample.weights)
+            if np.ptp(known := values[taught]) == 0:
+                predicted[held] = known[0]
                 continue
             fresh = getattr(self.model, "__sklearn_clone__", lambda: copy.deepcopy(self.model))()
-            fresh.fit(features[seen], values[seen].astype(np.intp) if chances else values[seen])
+            fresh.fit(features[taught], known.astype(np.intp) if chances else known, **options)
             given = features[held]
             predicted[held] = (
                 fresh.predict_proba(given)[:, 1] if chances else np.ravel(fresh.predict(given))
@@ -51,6 +53,16 @@ class Learner(NamedTuple):
         if not np.isfinite(predicted).all():
             raise DataError(f"{self.model!r} predicted values that are not finite")
         return predicted
+
+    def _weighted(self, rows: Any, weights: Floats | None) -> tuple[Any, dict[str, Floats]]:
+        """Rows and options for `fit`. A model that takes no weights gets rows drawn by them."""
+        if weights is None:
+            return rows, {}
+        own = weights[rows] / weights[rows].mean()
+        if "sample_weight" in inspect.signature(self.model.fit).parameters:
+            return rows, {"sample_weight": own}
+        copies = np.diff(np.floor(own.cumsum() + 0.5), prepend=0).astype(np.intp)
+        return rows.repeat(copies), {}
 
     def _folds(self, study: Study) -> Any:
         """Clusters stay whole, and each fold gets its share of each arm."""
