@@ -68,8 +68,9 @@ impl<'a> Control<'a> {
         if self.unreported.get() < WORK_BETWEEN_CHECKS { Ok(()) } else { self.check() }
     }
 
+    /// Fails once the job has been told to stop. It reads the clock, so it is not for inner loops.
     #[cold]
-    fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         let done = self.job.done.fetch_add(self.unreported.take(), Relaxed);
         if let Some(host) = self.host.filter(|_| !self.job.stopped.load(Relaxed)) {
             let now = Instant::now();

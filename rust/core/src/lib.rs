@@ -7,6 +7,7 @@ pub mod error;
 pub mod lists;
 pub mod log_product;
 pub mod memory;
+pub mod numeric;
 pub mod rng;
 pub mod simd;
 

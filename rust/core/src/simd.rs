@@ -47,12 +47,35 @@ impl Level {
     pub fn run<Operation: WithSimd>(self, operation: Operation) -> Operation::Output {
         self.arch.dispatch(operation)
     }
+
+    /// The same for a closure, which must be marked `#[inline(always)]`. The bound matters: one
+    /// that could be called twice is called through a shim that is not compiled for the level.
+    #[inline(always)]
+    pub fn vectorized<T>(self, body: impl FnOnce() -> T) -> T {
+        self.run(Plain(body))
+    }
 }
 
-/// Runs plain loops compiled for the current level, with vector population counts where the CPU
-/// has them. Only what is inlined into `body` is so compiled.
+struct Plain<Body>(Body);
+
+impl<T, Body: FnOnce() -> T> WithSimd for Plain<Body> {
+    type Output = T;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> T {
+        self.0()
+    }
+}
+
+/// [`Level::vectorized`] at the current level.
 #[inline(always)]
 pub fn vectorized<T>(body: impl FnOnce() -> T) -> T {
+    Level::current().vectorized(body)
+}
+
+/// The same, with vector population counts where the CPU has them.
+#[inline(always)]
+pub fn with_popcounts<T>(body: impl FnOnce() -> T) -> T {
     let level = Level::current();
     #[cfg(target_arch = "x86_64")]
     if matches!(level.arch, Arch::V4(_)) && is_x86_feature_detected!("avx512vpopcntdq") {
@@ -63,5 +86,5 @@ pub fn vectorized<T>(body: impl FnOnce() -> T) -> T {
         // SAFETY: `V4` vouches for all of these features but the one that was just detected.
         return unsafe { widest(body) };
     }
-    level.run(body)
+    level.vectorized(body)
 }

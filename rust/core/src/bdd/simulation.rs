@@ -20,24 +20,12 @@ impl Gates {
         control: &Control,
     ) -> Result<()> {
         let words = out.len() / literals.len().max(1);
+        let simulation = Simulation::<FEW> { gates: self, bits, literals, out, words, control };
         if words <= 4 * FEW {
-            Level::current().run(Simulation::<FEW> {
-                gates: self,
-                bits,
-                literals,
-                out,
-                words,
-                control,
-            })
+            Level::current().run(simulation)
         } else {
-            Level::current().run(Simulation::<MANY> {
-                gates: self,
-                bits,
-                literals,
-                out,
-                words,
-                control,
-            })
+            let Simulation { gates, out, .. } = simulation;
+            Level::current().run(Simulation::<MANY> { gates, bits, literals, out, words, control })
         }
     }
 }

@@ -109,13 +109,6 @@ pub fn padded(count: usize) -> usize {
     }
 }
 
-/// Runs an `#[inline(always)]` closure with the CPU's widest instructions. The bound matters: a
-/// closure that could be called twice is called through a shim that is not compiled for them.
-#[inline(always)]
-pub fn vectorized<T>(body: impl FnOnce() -> T) -> T {
-    crate::simd::Level::current().run(body)
-}
-
 /// Evaluates `$body` with the CPU's widest instructions, and `$row` a type for `$count` numbers.
 /// Only what is inlined into the body is compiled for them.
 macro_rules! with_row {
@@ -127,11 +120,11 @@ macro_rules! with_row {
         match $crate::chain::row::padded($count) {
             $($width => {
                 type $row = [f64; $width];
-                $crate::chain::row::vectorized(#[inline(always)] || $body)
+                $crate::simd::vectorized(#[inline(always)] || $body)
             })*
             _ => {
                 type $row = Vec<f64>;
-                $crate::chain::row::vectorized(#[inline(always)] || $body)
+                $crate::simd::vectorized(#[inline(always)] || $body)
             }
         }
     }};

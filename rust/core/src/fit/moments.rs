@@ -4,10 +4,10 @@ use super::gaussian::{Family, Rows};
 use crate::control::Control;
 use crate::error::Result;
 use crate::memory;
+use crate::numeric::dot;
 use crate::simd::{Level, Simd, WithSimd};
 
 const BLOCK: usize = 512;
-const LANES: usize = 16;
 /// Up to this many cases, a vectorised pass for each beats one pass that scatters.
 const FEW_CASES: usize = 6;
 const PARALLEL_WORK: usize = 100_000;
@@ -84,16 +84,4 @@ impl WithSimd for Sum<'_, '_> {
         }
         Ok(())
     }
-}
-
-/// In a fixed number of lanes, so that rounding does not depend on the CPU.
-#[inline(always)]
-fn dot(left: &[f64; BLOCK], right: &[f64; BLOCK]) -> f64 {
-    let mut sums = [0.0; LANES];
-    for (left, right) in left.as_chunks::<LANES>().0.iter().zip(right.as_chunks::<LANES>().0) {
-        for lane in 0..LANES {
-            sums[lane] += left[lane] * right[lane];
-        }
-    }
-    sums.iter().sum()
 }

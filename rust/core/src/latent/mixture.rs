@@ -1,10 +1,9 @@
 //! One pass over the rows of a Gaussian mixture: the E step, and the sums that the M step needs.
 
-use super::{add_scaled, dot, fold};
 use crate::control::Control;
 use crate::error::Result;
 use crate::memory::filled;
-use crate::sample::lanes::exp;
+use crate::numeric::{LANES, add_scaled, dot, exp, fold};
 use crate::simd::{Level, Simd, WithSimd};
 
 const TILE: usize = 256;
@@ -163,11 +162,11 @@ impl WithSimd for Tile<'_> {
 /// The weighted sums of the values' differences from `mean`, and of their squares.
 #[inline(always)]
 fn moments(shares: &[f64], values: &[f64], mean: f64) -> [f64; 2] {
-    let (mut firsts, mut seconds) = ([0.0; 16], [0.0; 16]);
+    let (mut firsts, mut seconds) = ([0.0; LANES], [0.0; LANES]);
     let ((shares, last_shares), (values, last_values)) =
-        (shares.as_chunks::<16>(), values.as_chunks::<16>());
+        (shares.as_chunks::<LANES>(), values.as_chunks::<LANES>());
     for (shares, values) in shares.iter().zip(values) {
-        for lane in 0..16 {
+        for lane in 0..LANES {
             let term = shares[lane] * (values[lane] - mean);
             firsts[lane] += term;
             seconds[lane] += term * (values[lane] - mean);

@@ -2,10 +2,9 @@
 //!
 //! Both factors have a row of `rank` numbers for each of their side's lines.
 
-use super::{add_scaled, dot};
 use crate::control::Control;
 use crate::error::Result;
-use crate::sample::lanes::ln;
+use crate::numeric::{add_scaled, dot, ln};
 use crate::simd::{Level, Simd, WithSimd};
 
 const STRIP: usize = 32;

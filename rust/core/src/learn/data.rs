@@ -6,7 +6,7 @@ use super::ledger::Ledger;
 use super::tasks::each;
 use crate::control::Control;
 use crate::error::Result;
-use crate::simd::vectorized;
+use crate::simd::with_popcounts;
 
 /// A column with more states than this is counted row by row.
 pub(super) const MOST_INDEXED_STATES: usize = 33;
@@ -229,7 +229,7 @@ impl<'a> Data<'a> {
 
 fn rows_where<T: Copy>(cells: &[T], wanted: impl Fn(T) -> bool) -> Vec<Line> {
     let mut rows = vec![Line::default(); cells.len().div_ceil(512)];
-    vectorized(
+    with_popcounts(
         #[inline(always)]
         || {
             for (line, cells) in rows.iter_mut().zip(cells.chunks(512)) {

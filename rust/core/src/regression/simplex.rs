@@ -3,6 +3,7 @@
 use super::Columns;
 use crate::control::Control;
 use crate::error::Result;
+use crate::numeric::{add_scaled, dot};
 use crate::simd::{Level, Simd, WithSimd};
 
 /// Few points get any weight, so most steps choose among this many from the last look at them all.
@@ -51,7 +52,7 @@ impl WithSimd for Search<'_> {
     type Output = Result<()>;
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) -> Result<()> {
+    fn with_simd<S: Simd>(self, _: S) -> Result<()> {
         let (points, goal) = (self.points, self.points.column(self.target));
         let allowed =
             (0..points.count).filter(|&index| index != self.target && index != self.barred);
@@ -62,16 +63,16 @@ impl WithSimd for Search<'_> {
         let mut distance = f64::INFINITY;
         loop {
             // A point brings the mix nearer if its product with the miss is below this.
-            let level = distance + dot(simd, goal, &miss) - TOLERANCE;
+            let level = distance + dot(goal, &miss) - TOLERANCE;
             let outside = |index: &usize| members.iter().all(|member| member.index != *index);
             shortlist.retain(|entry| outside(&entry.1));
             for (product, index) in &mut shortlist {
-                *product = dot(simd, points.column(*index), &miss);
+                *product = dot(points.column(*index), &miss);
             }
             if !shortlist.iter().any(|entry| entry.0 < level) {
                 shortlist.clear();
                 for index in allowed.clone().filter(outside) {
-                    shortlist.push((dot(simd, points.column(index), &miss), index));
+                    shortlist.push((dot(points.column(index), &miss), index));
                 }
                 if shortlist.len() > SHORTLIST {
                     shortlist.select_nth_unstable_by(SHORTLIST, |a, b| a.0.total_cmp(&b.0));
@@ -85,7 +86,7 @@ impl WithSimd for Search<'_> {
                 points.column(index).iter().zip(goal).map(|(p, g)| p - g).collect();
             let mut products = Vec::with_capacity(members.len() + 1);
             for other in members.iter().map(|member| &member.offset).chain([&offset]) {
-                products.push(1.0 + dot(simd, other, &offset));
+                products.push(1.0 + dot(other, &offset));
             }
             members.push(Member { index, weight: 0.0, offset, products });
             if !settle(&mut members, &mut factor) {
@@ -93,11 +94,9 @@ impl WithSimd for Search<'_> {
             }
             miss.fill(0.0);
             for member in &members {
-                for (sum, value) in miss.iter_mut().zip(&member.offset) {
-                    *sum += member.weight * value;
-                }
+                add_scaled(&mut miss, member.weight, &member.offset);
             }
-            let before = std::mem::replace(&mut distance, dot(simd, &miss, &miss));
+            let before = std::mem::replace(&mut distance, dot(&miss, &miss));
             if distance >= before {
                 break;
             }
@@ -106,22 +105,6 @@ impl WithSimd for Search<'_> {
         members.iter().for_each(|member| self.out[member.index] += member.weight);
         Ok(())
     }
-}
-
-#[inline(always)]
-fn dot<S: Simd>(simd: S, first: &[f64], second: &[f64]) -> f64 {
-    let ((first, first_tail), (second, second_tail)) =
-        (S::as_simd_f64s(first), S::as_simd_f64s(second));
-    let mut sum = simd.splat_f64s(0.0);
-    for (one, other) in first.iter().zip(second) {
-        sum = simd.mul_add_e_f64s(*one, *other, sum);
-    }
-    simd.reduce_sum_f64s(sum) + short_dot(first_tail, second_tail)
-}
-
-#[inline(always)]
-fn short_dot(first: &[f64], second: &[f64]) -> f64 {
-    first.iter().zip(second).map(|(one, other)| one * other).sum()
 }
 
 /// Moves the weights to the best mix of the members, and drops those whose weight reaches zero.
@@ -133,7 +116,7 @@ fn settle(members: &mut Vec<Member>, factor: &mut Vec<Vec<f64>>) -> bool {
         for member in &members[factor.len()..] {
             let mut line = solve_lower(factor, &member.products);
             let own = member.products[line.len()];
-            let pivot = own - short_dot(&line, &line);
+            let pivot = own - dot(&line, &line);
             if pivot <= TOLERANCE * own {
                 return false;
             }
@@ -170,7 +153,7 @@ fn settle(members: &mut Vec<Member>, factor: &mut Vec<Vec<f64>>) -> bool {
 fn solve_lower(factor: &[Vec<f64>], values: &[f64]) -> Vec<f64> {
     let mut solved = Vec::with_capacity(factor.len() + 1);
     for (line, value) in factor.iter().zip(values) {
-        solved.push((value - short_dot(line, &solved)) / line[solved.len()]);
+        solved.push((value - dot(line, &solved)) / line[solved.len()]);
     }
     solved
 }

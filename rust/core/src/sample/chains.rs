@@ -3,7 +3,7 @@
 use super::blocks::{Block, Blocker, Blocking, Tangle, tables_of};
 use super::buckets::Compiler;
 use super::columns::Columns;
-use super::lanes::{Uniforms, outer_loop, vectorized};
+use super::lanes::{Uniforms, outer_loop};
 use super::posterior::{Layout, Posterior};
 use super::program::{Lanes, Program, locate};
 
@@ -121,8 +121,7 @@ impl Chains {
                     (0..thin).try_for_each(|_| lanes.run(&self.sweep, control))?;
                     lanes.run(&posterior.finish, control)?;
                     columns.write(draw * width, &lanes, width);
-                    vectorized(
-                        lanes.level,
+                    lanes.level.vectorized(
                         #[inline(always)]
                         || count(&lanes, &layout, &mut counts[batch * cells..]),
                     );

@@ -1,6 +1,5 @@
 //! Where samples are written.
 
-use super::lanes::vectorized;
 use super::program::Lanes;
 
 /// A column of whole numbers for each of the first variables, each `width` bytes wide.
@@ -28,8 +27,7 @@ impl<'a> Columns<'a> {
 
     /// Writes the first `count` lanes, from a row on.
     pub(super) fn write<const N: usize>(&mut self, row: usize, lanes: &Lanes<N>, count: usize) {
-        vectorized(
-            lanes.level,
+        lanes.level.vectorized(
             #[inline(always)]
             || {
                 for (column, states) in self.columns.iter_mut().zip(&lanes.states) {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::buckets::{Compiler, Order};
 use super::columns::Columns;
-use super::lanes::{LANES, Uniforms, exp, vectorized};
+use super::lanes::{LANES, Uniforms};
 use super::posterior::Posterior;
 use super::program::{Lanes, Program};
 use super::sums::Sums;
@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::exact::Engine;
 use crate::lists::Lists;
 use crate::model::Evidence;
+use crate::numeric::exp;
 use crate::rng::stream;
 
 /// Rejection gives up once it is this many samples behind the least rate of acceptance.
@@ -138,8 +139,7 @@ impl Proposal {
 fn accepted(lanes: &mut Lanes<LANES>, program: &Program, control: &Control) -> Result<u64> {
     lanes.log_weights = [0.0; LANES];
     lanes.run(program, control)?;
-    Ok(vectorized(
-        lanes.level,
+    Ok(lanes.level.vectorized(
         #[inline(always)]
         || {
             let mut bits = 0;

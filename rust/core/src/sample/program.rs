@@ -5,11 +5,12 @@
 
 use std::ops::Range;
 
-use super::lanes::{CERTAIN, Lookup, Uniforms, accumulate, exp, outer_loop, vectorized};
+use super::lanes::{CERTAIN, Lookup, Uniforms, accumulate, outer_loop};
 use super::table::{Cells, Table, axes};
 use crate::control::Control;
 use crate::error::Result;
 use crate::memory;
+use crate::numeric::exp;
 use crate::simd::Level;
 
 /// One Metropolis update in this many proposes nothing. Otherwise a sweep in fixed order that
@@ -232,8 +233,7 @@ impl<const N: usize> Lanes<N> {
     }
 
     pub fn run(&mut self, program: &Program, control: &Control) -> Result<()> {
-        vectorized(
-            self.level,
+        self.level.vectorized(
             #[inline(always)]
             || {
                 for step in &program.steps {

@@ -1,11 +1,12 @@
 //! Counts weighted samples.
 
-use super::lanes::{LANES, exp, outer_loop, vectorized};
+use super::lanes::{LANES, outer_loop};
 use super::posterior::Layout;
 use super::program::{Lanes, locate};
 use crate::control::Control;
 use crate::error::Result;
 use crate::memory;
+use crate::numeric::exp;
 
 /// Up to this many cells, a masked sum for each is faster than adding lane by lane.
 const MASKED_CELLS: usize = 8;
@@ -46,8 +47,7 @@ impl Sums {
     }
 
     pub(super) fn count(&mut self, lanes: &Lanes<LANES>, layout: &Layout) {
-        vectorized(
-            lanes.level,
+        lanes.level.vectorized(
             #[inline(always)]
             || self.add_lanes(lanes, layout),
         );

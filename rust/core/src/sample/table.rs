@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::lanes::{accumulate, vectorized};
+use super::lanes::accumulate;
 use crate::control::Control;
 use crate::error::Result;
 use crate::memory;
+use crate::numeric::exp;
 use crate::plan::cell_count;
 use crate::simd::Level;
 
@@ -140,8 +141,7 @@ impl Product<'_> {
         self.pieces(control, |piece| {
             let totals = &mut logs[done..done + piece.len() / size];
             done += totals.len();
-            vectorized(
-                level,
+            level.vectorized(
                 #[inline(always)]
                 || accumulate(piece, totals),
             );
@@ -163,7 +163,7 @@ impl Product<'_> {
         self.pieces(control, |piece| {
             for (row, (top, sum)) in piece.chunks_exact(piece.len() / sums.len()).zip(&mut sums) {
                 let new = row.iter().copied().fold(*top, f64::max);
-                let added: f64 = row.iter().map(|log| super::lanes::exp(log - new)).sum();
+                let added: f64 = row.iter().map(|log| exp(log - new)).sum();
                 (*top, *sum) = (new, *sum * (*top - new).exp() + added);
             }
         })?;

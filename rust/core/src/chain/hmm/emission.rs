@@ -1,13 +1,14 @@
 //! Likelihoods of observations, a block of steps at a time.
 
-use std::f64::consts::LOG2_E;
 use std::ops::Range;
 
 use super::scaled::LEAST_LIKELIHOOD;
 use super::{Hmm, Observations};
-use crate::chain::row::{Row, merge, vectorized};
+use crate::chain::row::{Row, merge};
 use crate::control::Control;
 use crate::error::Result;
+use crate::numeric::precise_exp;
+use crate::simd::vectorized;
 
 const BLOCK: usize = 128;
 /// The codes of a block whose steps each have a row of their own.
@@ -64,40 +65,12 @@ impl Hmm {
             let floor = if self.mixing { 0.0 } else { LEAST_LIKELIHOOD };
             for cell in buffer.iter_mut() {
                 let floor = if *cell > f64::NEG_INFINITY { floor } else { 0.0 };
-                let plain = exp_of_negative(*cell);
+                let plain = precise_exp(*cell);
                 *cell = if plain > floor { plain } else { floor };
             }
         }
         Block { table: buffer, codes: &IN_ORDER[..steps.len()], log_scale }
     }
-}
-
-/// e^x for x ≤ 0, and zero below e^-690. It has no branch, so a loop over it is vectorised.
-#[inline(always)]
-fn exp_of_negative(x: f64) -> f64 {
-    // Adding this rounds to an integer, and leaves it in the low bits.
-    const ROUNDER: f64 = (3u64 << 51) as f64;
-    // ln 2 in two parts, the first so short that its multiples are exact (Cody and Waite, 1980).
-    const LN_2: [f64; 2] = [0.693_359_375, -2.121_944_400_546_905_8e-4];
-    const TAYLOR: [f64; 14] = {
-        let (mut terms, mut power) = ([1.0; 14], 1);
-        while power < 14 {
-            terms[power] = terms[power - 1] / power as f64;
-            power += 1;
-        }
-        terms
-    };
-    let shifted = x * LOG2_E + ROUNDER;
-    let twos = shifted - ROUNDER;
-    let rest = (x - twos * LN_2[0]) - twos * LN_2[1];
-    let (square, mut even, mut odd) = (rest * rest, TAYLOR[12], TAYLOR[13]);
-    for pair in 1..7 {
-        even = even * square + TAYLOR[12 - 2 * pair];
-        odd = odd * square + TAYLOR[13 - 2 * pair];
-    }
-    let series = even + odd * rest;
-    let value = f64::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 52));
-    if x > -690.0 { value } else { 0.0 }
 }
 
 /// Writes each reading's log-density in each state. A state has a mean, the inverse of its

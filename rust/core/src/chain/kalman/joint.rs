@@ -2,6 +2,8 @@
 //! negative variance. Conditioning is weighted Gram-Schmidt (Thornton and Bierman, 1975).
 
 use crate::chain::row::{Row, merge};
+use crate::control::Control;
+use crate::error::Result;
 
 /// Without noise of its own, a variable left with this share of its variance is taken as known.
 const ROUNDING: f64 = 1e-27;
@@ -21,6 +23,12 @@ impl<R: Row> Source<R> {
     pub fn none(variables: usize) -> Self {
         Self { variance: 0.0, weights: R::zeros(variables) }
     }
+}
+
+/// Lets Ctrl-C in within a step, which with many variables takes seconds.
+#[inline(always)]
+pub fn pause<R: Row>(control: &Control) -> Result<()> {
+    if R::WIDTH == 0 { control.check() } else { Ok(()) }
 }
 
 /// `Σ vector[i] × columns[i]`.
@@ -125,7 +133,11 @@ fn extract_within<R: Row>(
 /// Replaces the state's sources by those extracted from `joint`, which has the state first.
 /// Returns whether they have settled.
 #[inline(always)]
-pub fn renew<R: Row>(state: &mut [Source<R>], joint: &mut [Source<R>]) -> bool {
+pub fn renew<R: Row>(
+    state: &mut [Source<R>],
+    joint: &mut [Source<R>],
+    control: &Control,
+) -> Result<bool> {
     let (size, mut settled) = (state.len(), true);
     let tolerance = SETTLED * size as f64;
     for variable in 0..size {
@@ -137,8 +149,9 @@ pub fn renew<R: Row>(state: &mut [Source<R>], joint: &mut [Source<R>]) -> bool {
                 change * change * new.variance <= tolerance * tolerance * state[other].variance
             });
         state[variable] = new;
+        pause::<R>(control)?;
     }
-    settled
+    Ok(settled)
 }
 
 /// Writes the state's covariance, exactly symmetric.

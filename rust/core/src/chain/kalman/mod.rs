@@ -9,7 +9,7 @@ mod joint;
 use std::f64::consts::TAU;
 
 use self::joint::{
-    Source, combine, decompose, extract, pack, renew, rounding, unpack, write_covariance,
+    Source, combine, decompose, extract, pack, pause, renew, rounding, unpack, write_covariance,
 };
 use super::row::{Row, with_row};
 use crate::control::Control;
@@ -132,6 +132,7 @@ impl Kalman<'_> {
                     set_columns(at(self.observation, sensors * states, step), states, &mut now);
                     for (next, column) in next.iter_mut().zip(&transition) {
                         *next = combine(&now, column.as_ref());
+                        pause::<R>(control)?;
                     }
                 }
                 if due[2] {
@@ -160,8 +161,8 @@ impl Kalman<'_> {
                 joint[states..variables].clone_from_slice(&noises);
                 joint[variables..].clone_from_slice(&lifted);
                 log_normalizer =
-                    condition(&mut joint[..used], states, &noises, &present, &mut gains);
-                settled = renew(&mut state, &mut joint[..used]) && constant && moves;
+                    condition(&mut joint[..used], states, &noises, &present, &mut gains, control)?;
+                settled = renew(&mut state, &mut joint[..used], control)? && constant && moves;
                 if !state.iter().all(|source| source.variance.is_finite()) {
                     return Ok(f64::NAN);
                 }
@@ -246,6 +247,7 @@ impl Kalman<'_> {
                         variables,
                         floors.as_ref()[states + index],
                     );
+                    pause::<R>(control)?;
                 }
                 // Each slope is on a variable's residual; back substitution puts it on the variable.
                 for index in (0..states).rev() {
@@ -255,6 +257,7 @@ impl Kalman<'_> {
                         column.add_scaled(-by, later.as_ref());
                     }
                     gain[index] = column;
+                    pause::<R>(control)?;
                 }
                 settled = false;
             }
@@ -269,9 +272,10 @@ impl Kalman<'_> {
                             sums.add_scaled(by, next.weights.as_ref());
                         }
                         out.copy_from_slice(&sums.as_ref()[..states]);
+                        pause::<R>(control)?;
                     }
                 }
-                settled = renew(&mut smoothed, &mut joint);
+                settled = renew(&mut smoothed, &mut joint, control)?;
                 write_covariance(&smoothed, &mut covariance);
                 control.advance(2 * self.step_work())?;
             }
@@ -327,7 +331,8 @@ fn condition<R: Row>(
     noises: &[Source<R>],
     present: &[bool],
     gains: &mut [Source<R>],
-) -> f64 {
+    control: &Control,
+) -> Result<f64> {
     let exact = noises.iter().any(|noise| noise.variance == 0.0);
     let (floors, mut log_normalizer) = (floors(joint, noises, states), 0.0);
     for (sensor, gain) in gains.iter_mut().enumerate().filter(|&(sensor, _)| present[sensor]) {
@@ -338,6 +343,7 @@ fn condition<R: Row>(
             floors.as_ref()[states + sensor],
         );
         log_normalizer += if gain.variance > 0.0 { (TAU * gain.variance).ln() } else { 0.0 };
+        pause::<R>(control)?;
     }
     // What exact sensors leave of a variable that they fix must not pass for variance later.
     for variable in (0..states).filter(|_| exact) {
@@ -346,5 +352,5 @@ fn condition<R: Row>(
             joint.iter_mut().for_each(|source| source.weights.as_mut()[variable] = 0.0);
         }
     }
-    log_normalizer
+    Ok(log_normalizer)
 }

@@ -11,6 +11,7 @@ use crate::learn::pdag::Nodes;
 use crate::learn::tasks::{each, map};
 use crate::lists::{Lists, NONE};
 use crate::memory;
+use crate::numeric::{dot, sum_over};
 use crate::simd::vectorized;
 
 /// A regressor with less variance left than this repeats the others, and is passed over.
@@ -272,26 +273,4 @@ impl Covariance {
         let place = |index: usize| self.places[columns[index] as usize] as usize;
         Square::new(columns.len(), |row, column| self.row(columns[row])[place(column)])
     }
-}
-
-#[inline(always)]
-fn dot(first: &[f64], second: &[f64]) -> f64 {
-    sum_over(first, second, |a, b| a * b)
-}
-
-/// The order of the additions is fixed, so every instruction set gives the same sum.
-#[inline(always)]
-fn sum_over(first: &[f64], second: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
-    let ((first, first_rest), (second, second_rest)) =
-        (first.as_chunks::<LANES>(), second.as_chunks::<LANES>());
-    let mut sums = [0.0; LANES];
-    for (a, b) in first.iter().zip(second) {
-        for lane in 0..LANES {
-            sums[lane] += term(a[lane], b[lane]);
-        }
-    }
-    let folded: [f64; 8] =
-        std::array::from_fn(|i| (sums[i] + sums[i + 8]) + (sums[i + 16] + sums[i + 24]));
-    let rest = first_rest.iter().zip(second_rest).map(|(&a, &b)| term(a, b));
-    folded.into_iter().sum::<f64>() + rest.sum::<f64>()
 }

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::learn::data::{Data, Line};
 use crate::learn::tasks::map;
 use crate::lists::Lists;
-use crate::simd::vectorized;
+use crate::simd::with_popcounts;
 
 /// The vectors whose counts stay in registers together.
 const TILE: usize = 4;
@@ -57,7 +57,7 @@ impl Cells {
         let expected = (data.cells(&variables) as usize).min(32);
         let words = Lists::with_capacity(expected * chunks, expected * 8 * rows.len());
         let mut cells = Self { counts: vec![], strata: vec![], words, chunks };
-        let complete = vectorized(
+        let complete = with_popcounts(
             #[inline(always)]
             || {
                 data.each_cell(&variables, rows, |cell| {
@@ -135,7 +135,7 @@ impl Block {
                 let sets: SmallVec<[_; 8]> =
                     panel.columns.iter().map(|&column| data.rows_of(column, state)).collect();
                 for (total, rows) in totals[vector].0.iter_mut().zip(&sets) {
-                    *total = vectorized(
+                    *total = with_popcounts(
                         #[inline(always)]
                         || overlap(rows, rows),
                     );
@@ -155,7 +155,7 @@ impl Block {
     pub fn count(&self, cells: &Cells, wanted: &[&Panel]) -> Vec<Line> {
         let mut counts = vec![Line::default(); cells.counts.len() * self.vectors];
         let largest = (0..cells.counts.len()).max_by_key(|&cell| cells.counts[cell]).unwrap_or(0);
-        vectorized(
+        with_popcounts(
             #[inline(always)]
             || {
                 for (first, tile) in (0..).step_by(TILE).zip(&self.tiles) {

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::learn::data::{Data, Line, with_codes};
 use crate::lists::NONE;
 use crate::memory;
-use crate::simd::vectorized;
+use crate::simd::with_popcounts;
 
 /// A cell costs about a cycle for 512 rows, and a row costs about four.
 const MOST_INTERSECTED_CELLS: f64 = 2048.0;
@@ -46,7 +46,7 @@ impl Data<'_> {
         let (&last, split) = variables.split_last().expect("a table has a variable");
         let (states, size) = (self.states(last), self.cells(inner) as usize);
         let mut table = Vec::with_capacity(cells as usize);
-        vectorized(
+        with_popcounts(
             #[inline(always)]
             || {
                 self.each_cell(
@@ -109,11 +109,11 @@ impl Data<'_> {
         for (state, part) in table.chunks_mut(table.len() / self.states(first)).enumerate() {
             let own = self.rows_of(first, state);
             if rest.is_empty() {
-                part[0] = vectorized(
+                part[0] = with_popcounts(
                     #[inline(always)]
                     || overlap(rows, own),
                 ) as f64;
-            } else if vectorized(
+            } else if with_popcounts(
                 #[inline(always)]
                 || intersect(rows, own, both),
             ) > 0
@@ -202,7 +202,7 @@ impl Data<'_> {
     /// Appends a column's state to each row's number, as its lowest digit. A gap counts as 0.
     pub fn refine(&self, numbers: &mut [u32], column: u32) {
         let states = self.states(column) as u32;
-        vectorized(
+        with_popcounts(
             #[inline(always)]
             || {
                 with_codes!(self.codes(column), codes => {

@@ -268,8 +268,8 @@ fn factorize(
                     sums[lane] -= slope * earlier[lane];
                 }
             }
-            for lane in 0..LANES {
-                sums[lane] *= scale;
+            for sum in &mut sums {
+                *sum *= scale;
             }
             *row = sums;
             if step < count {
