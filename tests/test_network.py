@@ -191,6 +191,14 @@ def test_labelled_numbers_are_read_by_their_labels():
     ("call", "cause"),
     [
         (lambda net: net.query("rain", do=3), "do must be a dict"),
+        (lambda net: net.joints(3), "list of groups"),
+        (lambda net: net.query("rain") * 10**400, "too large for a float"),
+        (lambda net: bv.NoisyOr("a", {"b": 10**400}), "from 0 to 1"),
+        (lambda net: bv.information.entropy(net, base=10**400), "base of the logarithm"),
+        (lambda net: bv.metrics.auc([0, 1], [10**400, 1]), "too large for a float"),
+        (lambda net: bv.temporal.MarkovChain.fit([0, 1], prior=10**400), "finite number"),
+        (lambda net: bv.causal.LinearSCM({"y": {"x": 10**400}}), "finite number"),
+        (lambda net: bv.coding.BinarySymmetricChannel(10**400), "flip"),
         (lambda net: net.query("rain").reduce(["rain"]), "needs a dict"),
         (lambda net: bv.BayesNet(net.nodes, undirected=("rain", "wet")), "list of pairs"),
     ],
@@ -198,3 +206,9 @@ def test_labelled_numbers_are_read_by_their_labels():
 def test_an_argument_of_the_wrong_form_is_named(call, cause):
     with pytest.raises(bv.Error, match=cause):
         call(bv.BayesNet([RAIN, wet(np.eye(2))]))
+
+
+def test_what_cannot_be_a_name_is_not_in_a_network():
+    net = bv.BayesNet([RAIN])
+    assert ["rain"] not in net
+    assert ["rain"] not in net.graph

@@ -23,7 +23,9 @@ def to_floats(values: object, subject: str, error: type[Error] = ModelError) -> 
             if given is not values and hasattr(values, "filled"):
                 cells[np.ma.getmaskarray(values)] = np.nan  # type: ignore[call-overload]
             return cells
-    except (ValueError, TypeError, OverflowError):
+    except OverflowError:
+        raise error(f"there is a number too large for a float in {subject}") from None
+    except (ValueError, TypeError):
         pass
     raise error(f"{subject} must be a rectangular array of real numbers")
 

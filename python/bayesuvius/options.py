@@ -18,6 +18,14 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float | numbers.Real) and not isinstance(value, bool)
 
 
+def as_float(value: object) -> float:
+    """A real number as a float. Anything else, or an integer too large for one, is NaN."""
+    try:
+        return float(value) if isinstance(value, float | numbers.Real) else math.nan
+    except OverflowError:
+        return math.nan
+
+
 def whole(name: str, value: Any, least: int = 1, most: int = 2**53) -> int:
     """A count, which may be written like `1e6`."""
     if _is_number(value) and least <= value <= most and int(value) == value:
@@ -27,7 +35,7 @@ def whole(name: str, value: Any, least: int = 1, most: int = 2**53) -> int:
 
 def between(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A number strictly within bounds."""
-    if _is_number(value) and low < value < high:
+    if _is_number(value) and low < as_float(value) < high:
         return float(value)
     bounds = [f" above {low:g}"] * (low > -math.inf) + [f" below {high:g}"] * (high < math.inf)
     raise ModelError(f"{name} must be a finite number{' and'.join(bounds)}, not {value!r}")
@@ -35,7 +43,7 @@ def between(name: str, value: Any, low: float = -math.inf, high: float = math.in
 
 def not_negative(name: str, value: Any, below: float = math.inf) -> float:
     """A number from zero up to, but not including, a bound."""
-    if _is_number(value) and 0 <= value < below:
+    if _is_number(value) and 0 <= as_float(value) < below:
         return float(value)
     bound = f" and below {below:g}" * (below < math.inf)
     raise ModelError(f"{name} must be a finite number from 0 up{bound}, not {value!r}")
@@ -50,7 +58,7 @@ def share(name: str, value: Any) -> float:
 
 def probability(name: str, value: Any) -> float:
     """A number from zero to one."""
-    if isinstance(value, float | numbers.Real) and 0 <= float(value) <= 1:
+    if 0 <= as_float(value) <= 1:
         return float(value)
     raise ModelError(f"{name} must be from 0 to 1, not {value!r}")
 

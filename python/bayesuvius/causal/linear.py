@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -25,7 +24,7 @@ from bayesuvius.information.gaussian import standardized
 from bayesuvius.labels import Name, Names, find, listing
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Gaussian
-from bayesuvius.options import generator, whole
+from bayesuvius.options import as_float, generator, whole
 
 
 class LinearSCM(Saveable):
@@ -51,7 +50,7 @@ class LinearSCM(Saveable):
         ):
             raise ModelError("weights must be a dict from each variable to a dict of its parents")
         arrows = {(a, b): weight for b, own in weights.items() for a, weight in own.items()}
-        pairs = dict(covariances or {})
+        pairs = _given(covariances, "covariances")
         self._graph = graph = Graph(list(arrows), nodes=list(weights), bidirected=list(pairs))
         if len(graph.bidirected_edges) < len(pairs):
             raise ModelError("covariances= has a pair both ways round")
@@ -64,9 +63,12 @@ class LinearSCM(Saveable):
         )
         for (a, b), weight in arrows.items():
             self._weights[place(b), place(a)] = _number(weight, f"the weight of {a!r} on {b!r}")
-        for name, value in (intercepts or {}).items():
+        for name, value in _given(intercepts, "intercepts").items():
             self._intercepts[place(name)] = _number(value, f"the intercept of {name!r}")
-        for (a, b), value in [*(((n, n), v) for n, v in (variances or {}).items()), *pairs.items()]:
+        for (a, b), value in [
+            *(((n, n), v) for n, v in _given(variances, "variances").items()),
+            *pairs.items(),
+        ]:
             number = _number(value, f"the noise of {listing(dict.fromkeys([a, b]))}")
             self._noise[place(a), place(b)] = self._noise[place(b), place(a)] = number
         if negative := [n for n, v in zip(graph, self._noise.diagonal(), strict=True) if v < 0]:
@@ -253,7 +255,13 @@ class LinearSCM(Saveable):
         return f"<LinearSCM of {len(self.variables):,} variables: {listing(self.variables, 8)}>"
 
 
+def _given(values: Any, subject: str) -> dict[Any, Any]:
+    if values is not None and (not hasattr(values, "items") or hasattr(values, "columns")):
+        raise ModelError(f"{subject}= must be a dict or a series, not {type(values).__name__}")
+    return {} if values is None else dict(values.items())
+
+
 def _number(value: Any, subject: str, error: type[Error] = ModelError) -> float:
-    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+    if not math.isfinite(as_float(value)):
         raise error(f"{subject} must be a finite number, not {value!r}")
     return float(value)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesuvius.arrays import Floats
 from bayesuvius.errors import DataError, ModelError
-from bayesuvius.options import generator
+from bayesuvius.options import as_float, generator
 
 Seed: TypeAlias = "int | np.random.Generator | None"
 
@@ -32,7 +31,7 @@ def read_bits(bits: ArrayLike) -> NDArray[np.uint8]:
 
 
 def _check(name: str, value: object, least: float, most: float) -> None:
-    if not isinstance(value, numbers.Real) or not least <= float(value) <= most:
+    if not least <= as_float(value) <= most:
         raise ModelError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}")
 
 

@@ -58,12 +58,17 @@ class Frame(ABC):
 
     def numbers(self, name: Name, start: int = 0, stop: int | None = None) -> Floats:
         """A numeric or Boolean column as floats, with NaN for gaps. Do not write to it."""
-        if self.kind(name) not in ("boolean", "integer", "real"):
-            codes, labels = self.coded(name, start, stop)
-            if any(not isinstance(label, int | float) for label in labels):
-                raise DataError(f"the column {name!r} must hold numbers; it has {listing(labels)}")
-            return np.array([*labels, np.nan], dtype=np.float64).take(codes)
-        return np.asarray(aligned(self._numbers(self.position(name), slice(start, stop))))
+        try:
+            if self.kind(name) not in ("boolean", "integer", "real"):
+                codes, labels = self.coded(name, start, stop)
+                if any(not isinstance(label, int | float) for label in labels):
+                    raise DataError(
+                        f"the column {name!r} must hold numbers; it has {listing(labels)}"
+                    )
+                return np.array([*labels, np.nan], dtype=np.float64).take(codes)
+            return np.asarray(aligned(self._numbers(self.position(name), slice(start, stop))))
+        except OverflowError:
+            raise DataError(f"the column {name!r} has a number too large for a float") from None
 
     def is_ordered(self, name: Name) -> bool:
         """Whether a column is a categorical whose levels are declared to be in order."""

@@ -309,7 +309,10 @@ class Graph(Drawable, Saveable):
         return frozenset(self._nodes), self._hidden, frozenset(self.edges), *symmetric
 
     def __contains__(self, node: object) -> bool:
-        return node in self._index
+        try:
+            return node in self._index
+        except TypeError:
+            return False
 
     def __iter__(self) -> Iterator[Name]:
         return iter(self._nodes)

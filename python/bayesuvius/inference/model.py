@@ -158,6 +158,8 @@ class Model(Drawable, Saveable, ABC):
 
         This suits many groups of neighbours, such as every node with its parents.
         """
+        if isinstance(groups, str) or not isinstance(groups, Iterable):
+            raise ModelError(f"joints needs a list of groups of variables, not {groups!r}")
         asked = [self._targets(group) for group in groups]
         findings = self._findings(evidence, do, (node for nodes, _ in asked for node in nodes))
         try:
@@ -408,7 +410,10 @@ class Model(Drawable, Saveable, ABC):
         raise explain_impossible(evidence, do, findings, is_possible) from None
 
     def __contains__(self, name: Any) -> bool:
-        return name in self._codebook.numbers
+        try:
+            return name in self._codebook.numbers
+        except TypeError:
+            return False
 
     def __iter__(self) -> Iterator[Name]:
         return iter(self._names)

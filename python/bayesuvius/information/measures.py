@@ -18,6 +18,7 @@ from bayesuvius.information import gaussian
 from bayesuvius.information.sources import Source, joint_of, names_in, opened
 from bayesuvius.labels import Name, Names, listing
 from bayesuvius.network import BayesNet
+from bayesuvius.options import as_float
 
 
 def entropy(
@@ -154,6 +155,6 @@ def _expected_log(weights: Floats, values: Floats) -> float:
 
 def _in_base(nats: float, base: float, *, signed: bool = False) -> float:
     """Only differential entropies are `signed`; the others are negative only by rounding."""
-    if not 1 < base < math.inf:
+    if not 1 < as_float(base) < math.inf:
         raise ModelError(f"the base of the logarithm must be above 1; got {base!r}")
     return (nats if signed else max(0.0, nats)) / math.log(base)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesuvius.arrays import Floats
+from bayesuvius.arrays import Floats, to_floats
 from bayesuvius.data import Frame
 from bayesuvius.errors import ModelError
 from bayesuvius.evidence import Evidence
@@ -99,4 +99,4 @@ def _state_values(joint: Factor, name: Name) -> Floats:
     values = [s if isinstance(s, numbers.Real) else reading(s) for s in joint.states(name)]
     if not all(isinstance(value, numbers.Number) for value in values):
         raise ModelError(f"the states of {name!r} are not numbers: {listing(joint.states(name))}")
-    return np.array(values, dtype=np.float64)
+    return to_floats(values, f"the states of {name!r}")

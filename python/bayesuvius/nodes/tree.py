@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesuvius.arrays import frozen
+from bayesuvius.arrays import frozen, to_floats
 from bayesuvius.data.axes import over_states
 from bayesuvius.errors import ModelError, NotFound
 from bayesuvius.labels import Label, Name, Names, find, listing, reading
@@ -130,6 +130,7 @@ def _positions(key: Any, parent: Variable) -> list[int]:
                 f"{parent.name!r} is compared with {key.threshold:g}, "
                 f"but its states are not numbers: {listing(parent.states)}"
             )
-        return [position for position, value in enumerate(values) if float(value) <= key.threshold]
+        sizes = to_floats(values, f"the states of {parent.name!r}").tolist()
+        return [position for position, size in enumerate(sizes) if size <= key.threshold]
     several = isinstance(key, tuple | frozenset) and key not in parent.positions
     return [parent.position(label) for label in (key if several else [key])]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -12,6 +11,7 @@ from typing import Any
 from bayesuvius.data import Frame
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.labels import Name, is_missing, listing, reading, several
+from bayesuvius.options import as_float
 
 _ESTIMATES = ("optimistic", "likely", "pessimistic")
 _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d")
@@ -46,10 +46,7 @@ class Activity:
 
     def __post_init__(self) -> None:
         points: tuple[Any, ...] = tuple(several(self.duration, ()))
-        if not all(
-            isinstance(x, numbers.Real) and 0 <= float(x) < math.inf
-            for x in (*points, self.variance)
-        ):
+        if not all(0 <= as_float(x) < math.inf for x in (*points, self.variance)):
             raise ModelError(
                 f"the duration and variance of {self.name!r} must be finite numbers, not negative"
             )
