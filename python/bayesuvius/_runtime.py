@@ -79,6 +79,23 @@ def on_one_thread(function: Callable[..., Item], *arguments: Any) -> Item:
         _core.set_alone(before)
 
 
+def interruptibly(call: Callable[[], Item]) -> Item:
+    """The result of a library's long call that releases the GIL but does not look for Ctrl-C.
+
+    After Ctrl-C it runs to its end unseen, so it must change nothing that is shared. Python's exit
+    waits for it: a daemon thread would have its memory freed under it, and crash.
+    """
+    from concurrent.futures import ThreadPoolExecutor, wait
+
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(call)
+    pool.shutdown(wait=False)
+    # On Windows, Ctrl-C does not end a wait.
+    while not future.done():
+        wait([future], timeout=0.04)
+    return future.result()
+
+
 def map_on(
     executor: Any,
     function: Callable[[Any], Item],

@@ -24,10 +24,10 @@ class Likelihood:
     __slots__ = ("_labels", "_weights")
 
     def __init__(self, weights: Mapping[Any, float] | Sequence[float]) -> None:
-        keyed = dict(weights.items()) if hasattr(weights, "items") else None
-        given = weights if keyed is None else list(keyed.values())
+        pairs = list(weights.items()) if hasattr(weights, "items") else None
+        given = weights if pairs is None else [weight for _, weight in pairs]
         numbers = to_floats(given, "a likelihood", DataError)
-        self._labels = None if keyed is None else tuple(keyed)
+        self._labels = None if pairs is None else tuple([label for label, _ in pairs])
         self._weights: list[float] = numbers.ravel().tolist()
         if numbers.ndim != 1 or not all(0 <= weight < math.inf for weight in self._weights):
             raise DataError(f"a likelihood needs finite weights that are not negative: {weights!r}")

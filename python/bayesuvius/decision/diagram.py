@@ -13,6 +13,7 @@ import numpy as np
 from bayesuvius._core import temporal as core
 from bayesuvius.arrays import Floats
 from bayesuvius.by_value import ByValue
+from bayesuvius.data.axes import by_key, has_labels
 from bayesuvius.decision.nodes import Decision, Utility, key_numbers
 from bayesuvius.decision.rule import Rule, first_best
 from bayesuvius.display import Drawable
@@ -375,6 +376,8 @@ def _as_node(decision: Decision, context: list[Variable], rule: Any) -> tuple[No
         return node, None
     if callable(rule):
         return Function(name, states, rule, parents), None
+    if has_labels(rule):
+        rule = by_key(rule, parents, f"the policy for {name!r}")
     if not isinstance(rule, Mapping):
         return Table(
             name, states, np.arange(len(states)) == decision._variable.position(rule)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesuvius.arrays import Floats, finite, frozen
 from bayesuvius.by_value import ByValue
+from bayesuvius.data.axes import axes_of, by_key, has_labels
 from bayesuvius.errors import ModelError
 from bayesuvius.labels import Label, Name, Names, listing
 from bayesuvius.nodes import Table
@@ -40,13 +41,19 @@ class Utility(ByValue):
     """A number for each state of the `parents`. A diagram's utilities are added.
 
     `values` is an array indexed `[parent 1, ..., parent n]`, or a dict from the parents' states
-    (a tuple, if there are several) to numbers.
+    (a tuple, if there are several) to numbers. A series, a frame or a factor is read by its labels.
     """
 
     def __init__(
         self, name: Name, values: ArrayLike | Mapping[Any, float], parents: Names = ()
     ) -> None:
         self._name, self._parents = Variable(name, [0]).name, ordered_parents(name, parents)
+        if any(axis.labels for axis in axes_of(values)):
+            if not has_labels(values):
+                raise ModelError(
+                    f"the utility {name!r} is in labelled parts; join them into one series or frame"
+                )
+            values = by_key(values, self._parents, f"the utility {name!r}")
         self._keys = tuple(values) if isinstance(values, Mapping) else None
         given = list(values.values()) if isinstance(values, Mapping) else values
         self._values = finite(given, f"the utility {name!r}")

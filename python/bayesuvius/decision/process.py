@@ -13,6 +13,7 @@ from bayesuvius._core import temporal as core
 from bayesuvius._runtime import require_memory, room, tracked, warn
 from bayesuvius.arrays import Floats, finite, is_sparse, shaped
 from bayesuvius.by_value import ByValue
+from bayesuvius.data.axes import axes_of, has_labels, in_order, labels_along
 from bayesuvius.decision.diagram import AnyNode, InfluenceDiagram
 from bayesuvius.decision.nodes import Decision, Utility
 from bayesuvius.decision.rule import first_best
@@ -24,10 +25,11 @@ from bayesuvius.options import not_negative, one_of, whole
 from bayesuvius.temporal import sparse
 from bayesuvius.temporal.markov import starting
 from bayesuvius.temporal.sequences import read_symbols
-from bayesuvius.variable import labelled, state_array, variable_of
+from bayesuvius.variable import Variable, labelled, state_array, variable_of
 
 _METHODS = ("value_iteration", "policy_iteration", "policy_gradient")
 _MOST_IMPROVEMENTS = 10_000
+_AXES = ("state", "action", "next state")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,8 @@ class MDP(ByValue):
     A sparse `transition` has a row for each state and action, the action fastest. `reward` is
     indexed `[state]`, `[state, action]` or like `transition`. A `discount` below 1, a `horizon`
     in steps, or both, keep the return finite. `initial` is the first state or its distribution,
-    by default uniform. The `terminal` states are never left, and earn nothing.
+    by default uniform. The `terminal` states are never left, and earn nothing. Series, frames and
+    factors are read by their labels.
     """
 
     def __init__(
@@ -68,6 +71,8 @@ class MDP(ByValue):
         from scipy.sparse import csr_array, vstack
 
         self._discount, self._horizon = timing(discount, horizon)
+        if axes_of(transition):
+            transition, states, actions = _by_labels(transition, states, actions)
         if not is_sparse(transition):
             cells = distributions(transition, "transition", 3)
             shaped(cells, "transition", (len(cells), cells.shape[1], len(cells)))
@@ -91,6 +96,7 @@ class MDP(ByValue):
         if is_sparse(reward):
             earned = finite(csr_array(shaped(reward, "reward", rows.shape))[tails, heads], "reward")
         else:
+            reward = in_order(reward, [self._state, self._action, self._state], "reward", _AXES)
             given = shaped(
                 finite(reward, "reward"), "reward", (count,), self._shape, (*self._shape, count)
             )
@@ -209,7 +215,7 @@ class MDP(ByValue):
     def evaluate(self, policy: Any) -> Valuation:
         """The exact worth of a policy.
 
-        It is an action for each state, as a sequence or a dict; an array of probabilities indexed
+        It is an action for each state, as a sequence, a series or a dict; probabilities indexed
         `[state, action]`; or a result that has a `.policy`. With a horizon, arrays may have a
         first axis for the step.
         """
@@ -219,7 +225,8 @@ class MDP(ByValue):
     def policy_gradient(self, logits: ArrayLike) -> Floats:
         """The exact gradient of the expected return, for the softmax policy of these logits."""
         given = shaped(finite(logits, "logits"), "logits", self._shape, self._room().shape)
-        shares = self._shares(_softmax(given))
+        given = self._ordered(logits, given, "logits", self._state, self._action)
+        shares = self._shares(_softmax(given.astype(np.float64, copy=False)))
         worths = self._worths(shares)
         gradient: Floats = self._visits(shares)[..., None] * shares * _advantages(shares, worths)
         return gradient.sum(axis=0) if gradient.ndim > given.ndim else gradient
@@ -295,15 +302,23 @@ class MDP(ByValue):
         if cells.shape in (full, self._shape) and (
             cells.dtype.kind == "f" or cells.shape != full[:-1]
         ):
+            cells = self._ordered(policy, cells, "the policy", self._state, self._action)
             shares = distributions(cells, "the policy", cells.ndim)
         else:
             shaped(
                 cells, "the policy", *dict.fromkeys([self._shape[:1], full[:-1], self._shape, full])
             )
+            cells = self._ordered(policy, cells, "the policy", self._state)
             if (choices := read_symbols(cells.ravel().tolist(), self._action)).min() < 0:
                 raise ModelError("the policy has a gap")
             shares = self._certain(choices.reshape(cells.shape))
         return np.ascontiguousarray(np.broadcast_to(shares, full))
+
+    @staticmethod
+    def _ordered(given: Any, cells: NDArray[Any], subject: str, *last: Variable) -> NDArray[Any]:
+        """The cells, by any labels that were given on the axes after the step's."""
+        steps = [None] * (cells.ndim - len(last))
+        return np.asarray(in_order(given, [*steps, *last], subject)) if axes_of(given) else cells
 
     def _chain(self, shares: Floats) -> Any:
         """I less the discounted transitions between states under a policy."""
@@ -317,14 +332,17 @@ class MDP(ByValue):
         if self._horizon is not None:
             self._core.induction(self._discount, shares, worths := self._room())
             return worths
-        values = sparse.solve(self._chain(shares), (shares * self._expected).sum(axis=1))
+        earned = sparse.System((shares * self._expected).sum(axis=1))
+        [values] = sparse.solve(self._chain(shares), earned)
         later: Floats = (self._rows @ values).reshape(self._shape)
         return self._expected + self._discount * later
 
     def _visits(self, shares: Floats) -> Floats:
         """The discounted time spent in each state."""
         if self._horizon is None:
-            return sparse.solve(self._chain(shares).T.tocsr(), self._initial)
+            return sparse.solve(self._chain(shares), sparse.System(self._initial, transposed=True))[
+                0
+            ]
         visits = [self._initial]
         for step in shares[:-1]:
             visits.append(self._discount * (visits[-1][:, None] * step).ravel() @ self._rows)
@@ -355,6 +373,19 @@ def timing(discount: float, horizon: int | None) -> tuple[float, int | None]:
             "a return may be infinite unless there is a discount= below 1, or a horizon="
         )
     return float(discount), None if horizon is None else whole("horizon", horizon)
+
+
+def _by_labels(
+    transition: Any, states: Iterable[Label] | None, actions: Iterable[Label] | None
+) -> tuple[Any, Iterable[Label] | None, Iterable[Label] | None]:
+    """`transition` in the order of the states and actions, which a factor may give."""
+    if len(shape := finite(transition, "transition").shape) != 3:
+        return transition, states, actions
+    own = labels_along(transition, _AXES) if has_labels(transition) else [None, None]
+    state = Variable("state", (own[0] or range(shape[0])) if states is None else states)
+    action = Variable("action", (own[1] or range(shape[1])) if actions is None else actions)
+    ordered = in_order(transition, [state, action, state], "transition", _AXES)
+    return ordered, state.states, action.states
 
 
 def _evenness(rewards: NDArray[Any]) -> float:

@@ -172,6 +172,8 @@ def name_of(value: object) -> str | None:
 def parts_of(value: Any) -> dict[str, Any]:
     """All that describes it."""
     parts = _KINDS[str(name_of(value))].parts
+    if getattr(value, "_row_labels", None):
+        raise ModelError("an emission's labelled rows have no order yet: save the HMM that has it")
     if parts == "*":
         return dict(value._arguments() if hasattr(value, "_arguments") else vars(value))
     found: dict[str, Any] = {}

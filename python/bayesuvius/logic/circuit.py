@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from bayesuvius._runtime import require_memory
 from bayesuvius.arrays import frozen
 from bayesuvius.data import Frame, frame_of
+from bayesuvius.data.axes import axes_of, in_order
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.files import Saveable
 from bayesuvius.labels import Name, Names, find, listing, several
@@ -31,6 +32,7 @@ from bayesuvius.logic.values import (
 )
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes import Node, Table
+from bayesuvius.variable import Variable
 
 Chances: TypeAlias = float | Mapping[Any, float]
 FaultModel: TypeAlias = Literal["stuck", "inverted"]
@@ -120,6 +122,9 @@ class Circuit(Saveable):
 
     def _read_array(self, values: Any) -> NDArray[np.bool_]:
         wanted = f"an array of inputs needs {len(self._inputs)} bits in each row"
+        if (axes := axes_of(values)) and self._inputs:
+            rows_first = [*[None] * (len(axes) - 1), Variable("input", self._inputs)]
+            values = in_order(values, rows_first, "a row of inputs")
         try:
             rows = np.asarray(values)
         except ValueError:

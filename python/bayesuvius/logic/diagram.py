@@ -89,7 +89,7 @@ class BDD(Saveable):
     def from_table(variables: Names, table: Any) -> BDD:
         """The function with this truth table: flat with the first variable slowest, or on axes."""
         names = read_names(variables, "the variables")
-        values = read_truth_table(table, len(names), 1, "the truth table")
+        values = read_truth_table(table, names, ["the function"], "the truth table")
         return _of(Diagram.from_truth_table(values), names)
 
     @staticmethod

@@ -93,7 +93,7 @@ class TableGate:
         if callable(table):
             require_memory(subject, 2**width * (80 + 16 * count), "split the gate")
             table = [table(*bits) for bits in product((0, 1), repeat=width)]
-        self._table = read_truth_table(table, width, count, subject)
+        self._table = read_truth_table(table, self._inputs, self._outputs, subject)
 
     @property
     def outputs(self) -> tuple[Name, ...]:

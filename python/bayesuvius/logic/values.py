@@ -11,9 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesuvius.arrays import Floats, frozen
+from bayesuvius.data.axes import axes_of, by_key, has_labels, in_order
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.labels import Name, Names, find, listing, reading, several
+from bayesuvius.nodes.table import row_order
 from bayesuvius.options import probability
+from bayesuvius.variable import Variable
 
 _BITS: dict[object, bool] = {0: False, 1: True, "false": False, "true": True}
 
@@ -70,8 +73,13 @@ def read_probabilities(
     return frozen(np.stack([1 - true, true], axis=-1))
 
 
-def read_truth_table(values: Any, inputs: int, outputs: int, subject: str) -> NDArray[np.uint8]:
+def read_truth_table(
+    values: Any, names: Sequence[Name], results: Sequence[Name], subject: str
+) -> NDArray[np.uint8]:
     """A read-only array with a row for each assignment, the first input slowest."""
+    inputs, outputs = len(names), len(results)
+    if any(axis.labels for axis in axes_of(values)):
+        values = _by_labels(values, names, results, subject)
     try:
         table = np.asarray(values)
     except ValueError:
@@ -87,3 +95,18 @@ def read_truth_table(values: Any, inputs: int, outputs: int, subject: str) -> ND
     bits = table.astype(np.uint8, order="C").reshape(-1, outputs)
     bits.setflags(write=False)
     return bits
+
+
+def _by_labels(values: Any, names: Sequence[Name], results: Sequence[Name], subject: str) -> Any:
+    """A truth table whose labels are the inputs' bits, and on a last axis the outputs' names."""
+    axes, bits = axes_of(values), [Variable(name, (0, 1)) for name in names]
+    last = Variable("output", results) if len(results) > 1 else None
+    if last is None and has_labels(values) and np.shape(values)[1:] == (1,):
+        if axes[0].labels is None:
+            return values
+        last = Variable("output", axes[1].labels or [0])
+    if not has_labels(values) or (last and not any(axis.labels for axis in axes[:-1])):
+        rows = [None] * (len(axes) - 1)
+        return in_order(values, [*rows, last] if last else bits, subject)
+    keyed = by_key(values, names, subject, last)
+    return np.array(list(keyed.values()))[row_order(results[0], list(keyed), bits)]

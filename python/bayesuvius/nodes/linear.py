@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesuvius import _core
 from bayesuvius.arrays import Floats, frozen, to_floats
+from bayesuvius.data.axes import by_key, has_labels, holds_labels, in_order
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.labels import Label, Name, Names, is_missing, listing, several
 from bayesuvius.nodes.node import Node
@@ -81,7 +82,8 @@ class Linear(Mixed):
     """A node that depends on a weighted sum of its inputs.
 
     Each parameter is one value; or an array with an axis for each of `given`; or a dict from their
-    states (a tuple, if there are several) to values.
+    states (a tuple, if there are several) to values. A series, a frame or a factor is read by its
+    labels.
     """
 
     __slots__ = ("_parameters", "_terms")
@@ -118,6 +120,8 @@ class Linear(Mixed):
         return ()
 
     def _term(self, subject: str, given: Any) -> _Term:
+        if not isinstance(given, (float, int, np.ndarray)):
+            given = self._unlabelled(subject, given)
         keyed = dict(given.items()) if hasattr(given, "items") else None
         values = to_floats(given if keyed is None else list(keyed.values()), subject)
         if not (np.isfinite(values).all() if values.ndim else math.isfinite(values)):
@@ -125,6 +129,25 @@ class Linear(Mixed):
         if keyed is not None and not self._given:
             raise ModelError(f"{subject} is a dict by states; name their variables with given=")
         return _Term(subject, frozen(values), None if keyed is None else tuple(keyed))
+
+    def _unlabelled(self, subject: str, given: Any) -> Any:
+        """A series, a frame or a factor as a dict by the states of `given`, or as one value."""
+        own = self._variable if self._shape() else None
+        if isinstance(given, Mapping):
+            return {key: self._one_value(subject, part, own) for key, part in given.items()}
+        if has_labels(given) and np.ndim(given) > len(self._shape()):
+            return by_key(given, self._given, subject, own)
+        return self._one_value(subject, given, own)
+
+    def _one_value(self, subject: str, given: Any, own: Variable | None) -> Any:
+        """Only the node's own states are known yet, so only they can label a part."""
+        if not holds_labels(given):
+            return given
+        if not has_labels(given):
+            return [self._one_value(subject, part, own) for part in given]
+        if np.ndim(given) > len(self._shape()):
+            raise ModelError(f"{subject} is in labelled parts; join them into one series or frame")
+        return in_order(given, [own], subject)
 
     def _stacked(self, given: Sequence[Variable]) -> Floats:
         sizes, shape = tuple(len(parent.states) for parent in given), self._shape()

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from bayesuvius import _core, display
 from bayesuvius._runtime import require_memory, warn
 from bayesuvius.arrays import Floats, frozen, to_floats
-from bayesuvius.data.axes import by_states, has_labels, order_of, with_axes
+from bayesuvius.data.axes import by_states, has_labels, holds_labels, order_of, with_axes
 from bayesuvius.errors import ModelError, NotFound, RescaledWarning
 from bayesuvius.labels import Label, Name, Names, listing
 from bayesuvius.nodes.node import Node, describe_row
@@ -51,8 +51,8 @@ class Table(Node):
                 self._keys, given = tuple(values), list(values.values())
             elif has_labels(values):
                 self._keys, given = self._keyed(values)
-        if isinstance(given, list) and given and hasattr(given[0], "items"):
-            given = [self._keyed(row)[1] if has_labels(row) else row for row in given]
+        if isinstance(given, list | tuple) and holds_labels(given):
+            given = self._rows(given)
         cells = to_floats(given, f"the table of {name!r}")
         axes = len(self._parents) + 1 if self._keys is None else 2
         if cells.ndim != axes or cells.shape[-1] != len(self._variable.states):
@@ -84,6 +84,18 @@ class Table(Node):
         if len(levels) > 1 and (order := order_of(list(levels), self._parents)):
             keys = [tuple(key[place] for place in order) for key in keys]  # type: ignore[index]
         return tuple(keys), cells.reshape(len(keys), -1)
+
+    def _rows(self, values: Any) -> Any:
+        """Nested lists, with each labelled row in the order of the states."""
+        if not has_labels(values):
+            return list(map(self._rows, values)) if holds_labels(values) else values
+        keys, cells = self._keyed(values)
+        if keys is not None:
+            raise ModelError(
+                f"the table of {self.name!r} is a list of parts with labelled rows; join them into "
+                "one frame, or pass plain arrays"
+            )
+        return cells
 
     def _row_error(self, cells: Floats, row: int) -> ModelError:
         numbers = cells.reshape(-1, cells.shape[-1])[row]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,18 +14,20 @@ from bayesuvius._core import temporal as core
 from bayesuvius._runtime import room
 from bayesuvius.arrays import Floats, finite, shaped
 from bayesuvius.by_value import ByValue
+from bayesuvius.data.axes import holds_labels, in_order, label_order, labels_along
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.labels import Label, listing
 from bayesuvius.nodes.table import distributions
 from bayesuvius.options import next_seed
 from bayesuvius.temporal import sequences, sparse
 from bayesuvius.temporal.parameters import as_covariances, normalized, symmetric
-from bayesuvius.variable import labelled, state_array, variable_of
+from bayesuvius.variable import Variable, labelled, state_array, variable_of
 
 # No fitted variance, in any direction, falls below this share of the data's.
 LEAST_VARIANCE = 1e-8
 # With fewer expected visits than this, a state keeps its parameters.
 _UNVISITED = 1e-200
+_VECTORS = ("state", "component")
 
 
 class Emission(ByValue):
@@ -36,6 +38,11 @@ class Emission(ByValue):
 
     axes = 1
     """The axes of one sequence: 1 for labels or numbers, and 2 for vectors."""
+
+    # The labels on the rows of each argument that had any, until an HMM gives the states' order.
+    _row_labels: Mapping[str, Sequence[Label]] = {}
+    # The components of a vector, if the parameters named them.
+    _components: Sequence[Label] | None = None
 
     @abstractmethod
     def __len__(self) -> int:
@@ -65,11 +72,47 @@ class Emission(ByValue):
         """Whether a fit has closed in on a few observations, and so has a spurious likelihood."""
         return False
 
+    def _note_rows(self, **labels: Sequence[Label] | None) -> None:
+        self._row_labels = {name: own for name, own in labels.items() if own is not None}
+
+    def _over(self, states: Variable) -> Emission:
+        """The same emission, with labelled rows in the order of an HMM's states."""
+        if not self._row_labels:
+            return self
+        arguments = self._arguments()
+        for name, labels in self._row_labels.items():
+            arguments[name] = arguments[name][label_order(labels, states, f"the emission's {name}")]
+        ordered = type(self)(**arguments)
+        ordered._components = self._components
+        return ordered
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, type(self)):
+            return NotImplemented
+        return self._row_labels == other._row_labels and super().__eq__(other)
+
+    __hash__ = ByValue.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        labels = {"_row_labels": self._row_labels, "_components": self._components}
+        make, arguments, state = super().__reduce__()
+        return make, arguments, state | labels
+
 
 class Categorical(Emission):
-    """A states by symbols table. The `symbols` are by default 0, 1, 2 and so on."""
+    """A states by symbols table. The `symbols` are by default its own labels, or 0, 1, 2, ..."""
 
     def __init__(self, probabilities: ArrayLike, *, symbols: Iterable[Label] | None = None) -> None:
+        if holds_labels(probabilities):
+            rows, columns = labels_along(probabilities, ["state", "symbol"])
+            self._note_rows(probabilities=rows)
+            variable = None if columns is None else Variable("symbol", columns)
+            if symbols is not None:
+                variable = Variable("symbol", symbols)
+            symbols = variable.states if variable else None
+            probabilities = in_order(
+                probabilities, [None, variable], "emission", ["state", "symbol"]
+            )
         self._table = distributions(probabilities, "emission", 2)
         self._variable = variable_of("symbol", symbols, self._table.shape[1])
         self._labels = state_array(self._variable)
@@ -128,6 +171,13 @@ class Gaussian(Emission):
     """
 
     def __init__(self, means: ArrayLike, covariances: ArrayLike) -> None:
+        if holds_labels(means) or holds_labels(covariances):
+            rows, self._components = labels_along(means, _VECTORS)
+            own_rows, columns = labels_along(covariances, _VECTORS)
+            self._note_rows(means=rows, covariances=own_rows)
+            self._components = self._components or columns
+            means = _by_components(means, self._components, "means")
+            covariances = _by_components(covariances, self._components, "covariances")
         self._means, given = finite(means, "means"), finite(covariances, "covariances")
         if self._means.ndim not in (1, 2) or not self._means.size:
             raise ModelError("means needs a number or a row for each state")
@@ -157,7 +207,7 @@ class Gaussian(Emission):
 
     def read(self, sequence: Any) -> NDArray[Any]:
         """A row for each step, with NaN for a gap."""
-        return sequences.read_finite(sequence, self._centres.shape[1])
+        return sequences.read_finite(sequence, self._centres.shape[1], names=self._components)
 
     def log_likelihoods(self, seen: NDArray[Any]) -> Floats:
         """The log-density of the components that are present."""
@@ -230,6 +280,12 @@ class Gaussian(Emission):
         return f"Gaussian(means={self._means.tolist()}, covariances={self._given.tolist()})"
 
 
+def _by_components(values: Any, labels: Sequence[Label] | None, subject: str) -> Any:
+    """With every axis after the states' in the order of the components."""
+    component = None if labels is None else Variable("component", labels)
+    return in_order(values, [None, component, component], subject, [*_VECTORS, "component"])
+
+
 def spreads(seen: Floats) -> Floats:
     """Each component's standard deviation, or one where it has none."""
     columns = (column[~np.isnan(column)] for column in seen.T)
@@ -244,6 +300,10 @@ class Poisson(Emission):
     """A rate for each state; or a row of rates, for several independent counts."""
 
     def __init__(self, rates: ArrayLike) -> None:
+        if holds_labels(rates):
+            rows, self._components = labels_along(rates, _VECTORS)
+            self._note_rows(rates=rows)
+            rates = _by_components(rates, self._components, "rates")
         self._rates = finite(rates, "rates")
         if self._rates.ndim not in (1, 2) or not self._rates.size or self._rates.min() < 0:
             raise ModelError("rates needs a number or a row for each state, none negative")
@@ -260,7 +320,7 @@ class Poisson(Emission):
 
     def read(self, sequence: Any) -> NDArray[Any]:
         """A row for each step, with NaN for a gap."""
-        counts = sequences.read_finite(sequence, self._rows.shape[1])
+        counts = sequences.read_finite(sequence, self._rows.shape[1], names=self._components)
         faulty = (counts < 0) | (counts > np.floor(counts))
         sequences.refuse_steps(faulty, "a count is negative or not whole")
         return counts
@@ -303,15 +363,19 @@ class Given(Emission):
 
     axes = 2
 
-    def __init__(self, count: int) -> None:
-        self._count = count
+    def __init__(self, states: Variable) -> None:
+        self._states = states
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._states.states)
 
     def read(self, sequence: Any) -> NDArray[Any]:
         """The matrix, in which a row of NaN is a gap."""
-        cells = sequences.read_numbers(sequence, self._count, "the log-likelihoods")
+        cells = sequences.read_numbers(sequence, len(self), "the log-likelihoods")
+        columns = sequences.column_labels(sequence) or ()
+        if any(self._states.match(label) is not None for label in columns):
+            order = label_order(columns, self._states, "the table of log-likelihoods")
+            cells = cells.take(order, axis=1)
         if cells.size and not cells.max() < np.inf:
             cells = np.where(np.isnan(cells).all(axis=1, keepdims=True), 0, cells)
             sequences.refuse_steps(~(cells < np.inf), "a log-likelihood is NaN or +inf")
@@ -334,7 +398,7 @@ class Given(Emission):
         raise ModelError("this HMM has no emission, so it cannot give observations")
 
     def _arguments(self) -> dict[str, Any]:
-        return {"count": self._count}
+        return {"states": self._states}
 
 
 def scattered(like: Emission, seen: NDArray[Any], source: np.random.Generator) -> Emission:

@@ -22,7 +22,7 @@ from bayesuvius.options import generator, next_seed, one_of, whole
 from bayesuvius.temporal import emissions, sequences, sparse
 from bayesuvius.temporal.emissions import Categorical, Emission, Gaussian, Given, Poisson
 from bayesuvius.temporal.fitting import climb
-from bayesuvius.temporal.markov import labels_in, starting
+from bayesuvius.temporal.markov import between_states, labels_in, starting
 from bayesuvius.temporal.parameters import normalized
 from bayesuvius.temporal.sequences import Layout
 from bayesuvius.variable import labelled, state_array, variable_of
@@ -41,7 +41,8 @@ class HMM(ByValue):
     """A hidden Markov model. `transition` is indexed `[from, to]`.
 
     `emission` is a states by symbols table, or a `Categorical`, `Gaussian` or `Poisson`. With
-    `None`, the observations are your own log-likelihoods, a row for each step.
+    `None`, the observations are your own log-likelihoods, a row for each step. Series, frames and
+    factors are read by their labels, and those of `transition` are the default `states`.
 
     Every query takes one sequence, or a list of sequences of any lengths, for which it gives a
     list. `None` and NaN are missing observations.
@@ -55,6 +56,7 @@ class HMM(ByValue):
         *,
         states: Iterable[Label] | None = None,
     ) -> None:
+        transition, states = between_states(transition, states)
         self._transition = distributions(transition, "transition", 2)
         count = len(self._transition)
         shaped(self._transition, "transition", (count, count))
@@ -62,12 +64,13 @@ class HMM(ByValue):
         self._labels = state_array(self._variable)
         self._initial = starting(initial, self._variable)
         if emission is None:
-            emission = Given(count)
+            emission = Given(self._variable)
         self._emission = emission if isinstance(emission, Emission) else Categorical(emission)
         if len(self._emission) != count:
             raise ModelError(
                 f"the emission is for {len(self._emission):,} states, and transition for {count:,}"
             )
+        self._emission = self._emission._over(self._variable)
         table = self._emission.probabilities if isinstance(self._emission, Categorical) else None
         self._core = core.Hmm(
             self._initial, self._transition, np.empty(0) if table is None else table
@@ -306,7 +309,8 @@ class HMM(ByValue):
 
     def _read(self, observations: Any) -> tuple[NDArray[Any], Layout]:
         many = sequences.are_many(observations, self._emission.axes)
-        return sequences.gather(observations, self._emission.read, many=many)
+        by_label = isinstance(self._emission, Given)
+        return sequences.gather(observations, self._emission.read, many=many, by_label=by_label)
 
     def _weigh(self, seen: NDArray[Any]) -> NDArray[Any]:
         """What the core takes: symbols, or else log-likelihoods."""

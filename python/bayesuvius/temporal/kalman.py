@@ -22,6 +22,7 @@ from bayesuvius.options import generator, whole
 from bayesuvius.temporal import sequences
 from bayesuvius.temporal.fitting import climb
 from bayesuvius.temporal.kalman_fit import ESTIMABLE, Moments, at, flatten, maximize, unflatten
+from bayesuvius.temporal.kalman_labels import by_labels
 from bayesuvius.temporal.parameters import as_covariances, root, symmetric
 from bayesuvius.temporal.sequences import Layout
 
@@ -77,17 +78,23 @@ class Kalman(ByValue):
         initial_cov: ArrayLike,
         control: ArrayLike | None = None,
     ) -> None:
-        parts = {"transition": _matrices(transition, "transition")}
+        given, self._names = by_labels(
+            transition=transition,
+            observation=observation,
+            transition_cov=transition_cov,
+            observation_cov=observation_cov,
+            initial_mean=initial_mean,
+            initial_cov=initial_cov,
+            control=control,
+        )
+        parts = {name: _matrices(given[name], name) for name in _MATRICES}
         states = parts["transition"].shape[-1]
-        parts["observation"] = _matrices(observation, "observation")
         sensors = parts["observation"].shape[-2]
-        parts["transition_cov"] = _matrices(transition_cov, "transition_cov")
-        parts["observation_cov"] = _matrices(observation_cov, "observation_cov")
         shapes = [(states, states), (sensors, states), (states, states), (sensors, sensors)]
         if control is not None:
-            given = finite(control, "control")
-            column = given.shape == (states,)
-            parts["control"] = _matrices(given[:, None] if column else given, "control")
+            cells = finite(given["control"], "control")
+            column = cells.shape == (states,)
+            parts["control"] = _matrices(cells[:, None] if column else cells, "control")
             shapes.append((states, parts["control"].shape[-1]))
         for (name, cells), shape in zip(parts.items(), shapes, strict=True):
             shaped(cells, name, (*cells.shape[:-2], *shape))
@@ -97,8 +104,8 @@ class Kalman(ByValue):
                 f"the matrices that vary have different numbers of steps: {listing(lengths)}"
             )
         mean, spread = (
-            np.atleast_1d(finite(initial_mean, "initial_mean")),
-            _matrices(initial_cov, "initial_cov"),
+            np.atleast_1d(finite(given["initial_mean"], "initial_mean")),
+            _matrices(given["initial_cov"], "initial_cov"),
         )
         parts["initial_mean"] = shaped(mean, "initial_mean", (states,))
         parts["initial_cov"] = shaped(spread, "initial_cov", (states, states))
@@ -269,7 +276,9 @@ class Kalman(ByValue):
         """The readings with gaps for the steps `ahead`, and what the controls add at each step."""
 
         def read(series: Any) -> Floats:
-            seen = sequences.read_finite(series, self._sensors, "the readings")
+            seen = sequences.read_finite(
+                series, self._sensors, "the readings", self._names["sensor"]
+            )
             self._require_steps(len(seen) + ahead)
             if ahead:
                 self._rooms(ahead, 2)
@@ -293,7 +302,9 @@ class Kalman(ByValue):
             raise ModelError("controls were given, but the model has no control matrix")
         if controls is None:
             raise DataError("the model has a control matrix, so it needs controls")
-        inputs = sequences.read_finite(controls, self.control.shape[-1], "the controls")
+        inputs = sequences.read_finite(
+            controls, self.control.shape[-1], "the controls", self._names["input"]
+        )
         if len(inputs) != steps.stop - steps.start:
             raise DataError(
                 f"there are {len(inputs):,} controls for {steps.stop - steps.start:,} steps"
@@ -401,7 +412,9 @@ class KalmanStream:
         After an error, the stream is as it was before the call.
         """
         row = np.full(self.model._sensors, np.nan) if is_missing(reading) else reading
-        seen = sequences.read_finite([row], self.model._sensors, "the readings")
+        seen = sequences.read_finite(
+            [row], self.model._sensors, "the readings", self.model._names["sensor"]
+        )
         means, packed, log_likelihood = self._advance(seen, None if control is None else [control])
         self._state = [means[0].copy(), packed[0]]
         self.steps += 1

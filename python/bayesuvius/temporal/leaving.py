@@ -31,13 +31,13 @@ def until_leaving(moves: Any, leaks: Floats, gains: Floats, *, forward: bool = F
 
     # 1 - P[i, i] would lose digits.
     outflow = moves.sum(axis=1) + leaks
-    solve = sparse.Solver((diags_array(outflow) - moves).tocsr())
+    systems = sparse.System(outflow, rough=True), sparse.System(gains, transposed=forward)
     with np.errstate(all="ignore"):
         # Rounding can make the matrix singular.
         with suppress(np.linalg.LinAlgError, RuntimeError):
-            count = solve(outflow, rough=True)
+            count, totals = sparse.solve((diags_array(outflow) - moves).tocsr(), *systems)
             if count.min() > 0 and count.max() < _MOST_MOVES:
-                return solve(gains, transposed=forward)
+                return totals
         totals = _by_elimination(moves, leaks, gains.reshape(len(gains), -1), forward=forward)
     if not np.isfinite(totals).all():
         raise ModelError("the chain stays among some states for longer than a 64-bit float can say")

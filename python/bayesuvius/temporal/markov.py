@@ -13,6 +13,7 @@ from bayesuvius._runtime import require_memory
 from bayesuvius.arrays import Floats, finite, frozen, is_sparse, shaped
 from bayesuvius.by_value import ByValue
 from bayesuvius.data import Coded
+from bayesuvius.data.axes import holds_labels, in_order, labels_along
 from bayesuvius.data.vectors import in_sorted_order, read_column
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.factor import Factor, of
@@ -21,20 +22,25 @@ from bayesuvius.nodes.table import distributions
 from bayesuvius.options import generator, not_negative, whole
 from bayesuvius.temporal import sparse
 from bayesuvius.temporal.leaving import until_leaving, without_stays
+from bayesuvius.temporal.powers import as_sparse, power
 from bayesuvius.temporal.sequences import are_many, gather, read_symbols, refuse_steps
 from bayesuvius.variable import Variable, labelled, state_array, variable_of
+
+_ENDS = ("from", "to")
 
 
 class MarkovChain(ByValue):
     """A chain from its transition matrix, dense or sparse, indexed `[from, to]`.
 
     `initial` is the first step's distribution, by default uniform. Arrays in results follow the
-    order of `states`.
+    order of `states`. Series, frames and factors are read by their labels, and those of
+    `transition` are the default `states`.
     """
 
     def __init__(
         self, transition: Any, *, states: Iterable[Label] | None = None, initial: Any = None
     ) -> None:
+        transition, states = between_states(transition, states)
         self._rows = sparse.stochastic_rows(transition, "transition")
         count = self._rows.shape[0]
         shaped(self._rows, "transition", (count, count))
@@ -111,25 +117,14 @@ class MarkovChain(ByValue):
 
     def n_step(self, steps: int) -> Any:
         """The transition matrix over that many steps."""
-        from scipy.sparse import eye_array
-
-        count, size = whole("steps", steps, 0), len(self.states)
-        result: Any = eye_array(size).tocsr() if self._is_sparse else np.eye(size)
-        square = self.transition
-        while count:
-            result = result @ square if count & 1 else result
-            if count := count >> 1:
-                square = square @ square
-                # Squaring doubles any error in the sums.
-                square = square / square.sum(axis=1)[:, None]
-        return result.tocsr() if self._is_sparse else result
+        found = power(self.transition, whole("steps", steps, 0))
+        return as_sparse(found) if self._is_sparse else found
 
     def distribution(self, steps: int, *, start: Any = None) -> Factor:
         """The state's distribution after that many steps. `start` is a state or a distribution."""
         count, belief = whole("steps", steps, 0), self._start(start)
         if count * (self._rows.nnz + 5000) > len(belief) ** 3 * count.bit_length() / 20:
-            dense = MarkovChain(self._rows.toarray()) if self._is_sparse else self
-            return self._factor(belief @ dense.n_step(count))
+            return self._factor(belief @ power(self.transition, count))
         backward = self._rows.T.tocsr()
         for _ in range(count):
             belief = backward @ belief
@@ -296,12 +291,34 @@ class MarkovChain(ByValue):
         return f"<MarkovChain of {len(self.states):,} states: {listing(self.states, 8)}>"
 
 
+def between_states(
+    transition: Any, states: Iterable[Label] | None
+) -> tuple[Any, Iterable[Label] | None]:
+    """A matrix with both axes in the order of the states, which by default are its labels."""
+    rows, columns = labels_along(transition, _ENDS) if holds_labels(transition) else (None, None)
+    if (labels := rows or columns) is None:
+        return transition, states
+    # Sorting one axis of a frame that pandas numbered leaves the other looking unlabelled.
+    counted = set(labels) == set(range(len(labels)))
+    default = labels if (rows and columns) or not counted else sorted(labels)  # type: ignore[type-var]
+    variable = Variable("state", default if states is None else states)
+    ordered = in_order(transition, [variable, variable], "transition", _ENDS)
+    if not (rows and columns) and any(variable.match(s) != p for p, s in enumerate(default)):
+        raise ModelError(
+            f"transition has labels only on its {'rows' if rows else 'columns'}, and not in the "
+            "order of the states, so the order of the other axis is unclear; label both"
+        )
+    return ordered, variable.states
+
+
 def starting(given: Any, variable: Variable) -> Floats:
-    """A first step's distribution, from an array, a dict or one state. `None` is uniform."""
+    """A first step's distribution, from an array, labelled numbers or a state; else uniform."""
     count = len(variable.states)
     if given is None:
         return frozen(np.full(count, 1 / count))
-    if isinstance(given, Mapping | Factor):
+    if isinstance(given, Mapping) or (
+        holds_labels(given) and np.ndim(given) == 1 and labels_along(given, ["state"])[0]
+    ):
         weights = np.zeros(count)
         for label, weight in given.items():
             weights[variable.position(label)] += finite(weight, "initial")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Set, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set, Sized
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from bayesuvius.arrays import Floats
 from bayesuvius.data import frame_of
+from bayesuvius.data.axes import axes_of
 from bayesuvius.data.vectors import read_column
 from bayesuvius.errors import DataError, ImpossibleEvidence, NotFound
-from bayesuvius.labels import is_missing
+from bayesuvius.labels import Label, is_missing, listing
 from bayesuvius.variable import Variable
 
 Codes: TypeAlias = NDArray[np.int32]
@@ -91,15 +92,19 @@ def depth(given: Any) -> int:
     return 1 + next((depth(item) for item in items if not is_missing(item)), 0)
 
 
-def gather(given: Any, read: Callable[[Any], NDArray[Any]], *, many: bool) -> tuple[Any, Layout]:
-    """Each sequence as `read` gives it, end to end."""
+def gather(
+    given: Any, read: Callable[[Any], NDArray[Any]], *, many: bool, by_label: bool = False
+) -> tuple[Any, Layout]:
+    """Each sequence as `read` gives it, end to end. `by_label` says that it orders the columns."""
     if not many:
         values = read(given)
         return values, Layout(np.array([len(values)]), many=False)
-    parts = []
+    parts, columns = [], None
     for number, sequence in enumerate(given):
         try:
             parts.append(read(sequence))
+            if parts[-1].ndim > 1 and not by_label:
+                columns = _require_order(column_labels(sequence), columns)
         except DataError as error:
             raise type(error)(f"in sequence {number}, {error}") from None
     if not parts:
@@ -168,6 +173,28 @@ def read_numbers(given: Any, width: int | None, subject: str = "the observations
     return np.require(cells, np.float64, ["C", "A"])
 
 
+def column_labels(given: Any) -> Sequence[Label] | None:
+    """Those of a frame, of a dict of columns, or of a list of rows that are series."""
+    if isinstance(given, Mapping):
+        return list(given)
+    if len(axes := axes_of(given)) != 2:
+        return None
+    if isinstance(given, list | tuple):
+        for row in given:
+            if (own := axes_of(row)) and own[0].labels not in (None, axes[1].labels):
+                _require_order(own[0].labels, axes[1].labels)
+    return axes[1].labels
+
+
+def _require_order(
+    found: Sequence[Label] | None, known: Sequence[Label] | None
+) -> Sequence[Label] | None:
+    """Whichever there are. Columns are read by position, so none may be in another's place."""
+    if found and known and any(a != b and a in known for a, b in zip(found, known, strict=False)):
+        raise DataError(f"the columns are {listing(found)}; put them in the order {listing(known)}")
+    return known or found
+
+
 def _ragged(given: Any, subject: str) -> NDArray[np.object_]:
     """Rows among which a whole step is a single `None`."""
     if isinstance(given, np.ndarray):
@@ -175,8 +202,15 @@ def _ragged(given: Any, subject: str) -> NDArray[np.object_]:
     return np.fromiter(given, dtype=object)
 
 
-def read_finite(given: Any, width: int | None, subject: str = "the observations") -> Floats:
-    """The same, where no number may be infinite."""
+def read_finite(
+    given: Any,
+    width: int | None,
+    subject: str = "the observations",
+    names: Sequence[Label] | None = None,
+) -> Floats:
+    """The same, where no number may be infinite. `names` are the model's for the columns."""
+    if names is not None:
+        _require_order(column_labels(given), names)
     cells = read_numbers(given, width, subject)
     refuse_steps(np.isinf(cells), f"{subject} are infinite")
     return cells

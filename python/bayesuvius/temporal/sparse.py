@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesuvius._core import temporal as core
-from bayesuvius._runtime import require_memory
+from bayesuvius._runtime import interruptibly, require_memory
 from bayesuvius.arrays import Floats, is_sparse
 from bayesuvius.errors import ModelError
 from bayesuvius.nodes.table import distributions
@@ -65,39 +66,73 @@ def walk(rows: Any, initial: Floats, steps: int, source: np.random.Generator) ->
     return path
 
 
-class Solver:
-    """Linear systems with one sparse matrix that is not singular."""
+class System(NamedTuple):
+    """Asks for x with `matrix @ x = right`, or the same for the transpose."""
 
-    def __init__(self, matrix: Any) -> None:
-        self._matrix = matrix
-        self._factors: Any = None
-
-    def __call__(self, right: Floats, *, transposed: bool = False, rough: bool = False) -> Floats:
-        """x with `matrix @ x = right`, or the same for the transpose.
-
-        A `rough` one may miss each cell of `right` by half.
-        """
-        from scipy.sparse import linalg
-
-        matrix = self._matrix.T if transposed else self._matrix
-        if len(right) <= DENSE_UP_TO:
-            return np.linalg.solve(matrix.toarray(), right).astype(np.float64, copy=False)
-        # A chain that mixes quickly would fill in a factorisation, but iterations converge on it.
-        if right.ndim == 1 and self._factors is None:
-            aim = {"rtol": 0, "atol": right.min() / 2} if rough else {"rtol": 1e-14, "atol": 0}
-            solution, _ = linalg.gmres(matrix, right, restart=40, maxiter=3, **aim)
-            scale = abs(matrix) @ np.abs(solution) + np.abs(right)
-            if (np.abs(matrix @ solution - right) <= (right / 2 if rough else 1e-11 * scale)).all():
-                return np.asarray(solution)
-        if self._factors is None:
-            self._factors = linalg.splu(self._matrix.tocsc())
-        solution = self._factors.solve(right, "T" if transposed else "N")
-        return np.asarray(solution)
+    right: Floats
+    transposed: bool = False
+    rough: bool = False
+    """Whether x may miss each cell of `right` by half."""
 
 
-def solve(matrix: Any, right: Floats) -> Floats:
-    """x with `matrix @ x = right`, for a sparse matrix that is not singular."""
-    return Solver(matrix)(right)
+def solve(matrix: Any, *systems: System) -> list[Floats]:
+    """Each solution, for a sparse matrix that is not singular."""
+    from scipy.sparse import linalg
+
+    if matrix.shape[0] <= DENSE_UP_TO:
+        cells = matrix.toarray()
+        return [np.linalg.solve(cells.T if s.transposed else cells, s.right) for s in systems]
+    found: list[Floats] = []
+    for system in systems:
+        if (solution := _by_iteration(matrix, system)) is None:
+            break
+        found.append(solution)
+    else:
+        return found
+
+    def by_factors() -> list[Floats]:
+        # SciPy frees the factors only on the thread that made them.
+        factors = linalg.splu(matrix.tocsc())
+        return [factors.solve(s.right, "T" if s.transposed else "N") for s in systems[len(found) :]]
+
+    return found + interruptibly(by_factors)
+
+
+def _by_iteration(matrix: Any, system: System) -> Floats | None:
+    """A well-connected chain would fill in a factorisation, but iterations converge on it."""
+    from scipy.sparse import linalg
+
+    right, own = system.right, matrix.T if system.transposed else matrix
+    if right.ndim > 1:
+        # One factorisation serves every column, so it wins if there are many.
+        if 2e6 * right.shape[1] > len(right) ** 2 or not _fills_in(matrix):
+            return None
+        each = (_by_iteration(matrix, system._replace(right=column)) for column in right.T)
+        columns: list[Any] = list(takewhile(lambda found: found is not None, each))
+        return np.column_stack(columns) if len(columns) == right.shape[1] else None
+    aim = {"rtol": 0, "atol": right.min() / 2} if system.rough else {"rtol": 1e-14, "atol": 0}
+
+    def is_solved(x: Floats) -> bool:
+        allowed = right / 2 if system.rough else 1e-11 * (abs(own) @ np.abs(x) + np.abs(right))
+        return bool((np.abs(own @ x - right) <= allowed).all())
+
+    solution: Floats = linalg.gmres(own, right, restart=40, maxiter=3, **aim)[0]
+    if is_solved(solution):
+        return solution
+    if not _fills_in(matrix):
+        return None
+    with np.errstate(all="ignore"):
+        solution = linalg.bicgstab(own, right, solution, maxiter=2000, **aim)[0]
+        return solution if np.isfinite(solution).all() and is_solved(solution) else None
+
+
+def _fills_in(matrix: Any) -> bool:
+    """Whether moves reach much further than in a flat grid, with the states ordered as a band."""
+    from scipy.sparse import csgraph
+
+    places = csgraph.reverse_cuthill_mckee(matrix).argsort()
+    tails, heads = matrix.nonzero()
+    return bool(np.median(np.abs(places[tails] - places[heads])) > 3 * len(places) ** 0.5)
 
 
 def reaching(rows: Any, targets: NDArray[np.bool_]) -> NDArray[np.bool_]:
