@@ -201,3 +201,13 @@ def test_a_feature_named_like_another_role_keeps_its_gaps(name):
     model = LinearRegression(missing="drop").fit({name: x}, y, np.ones(30))
     assert model.rows_ == 28
     assert model.coef_[0] == pytest.approx(np.polyfit(x[2:], y[2:], 1)[0])
+
+
+@pytest.mark.parametrize("form", [lambda x: x, list], ids=["array", "rows"])
+@pytest.mark.parametrize("kind", [int, float])
+def test_a_masked_cell_is_a_gap(kind, form):
+    x = np.arange(50).astype(kind)
+    X = form(np.ma.masked_equal(np.where(x == 7, -9999, x)[:, None], -9999))
+    assert bv.models.LinearRegression(missing="drop").fit(X, x).coef_ == pytest.approx([1])
+    with pytest.raises(bv.DataError, match="missing"):
+        bv.models.LinearRegression().fit(X, x)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesuvius.arrays import Floats, to_floats
+from bayesuvius.arrays import Floats, label_array, to_floats
 from bayesuvius.data import Frame, frame_of
 from bayesuvius.data.array_frame import columns_of, frame_of_vectors
 from bayesuvius.data.vectors import (
@@ -23,7 +23,7 @@ from bayesuvius.data.vectors import (
 from bayesuvius.equality import same
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.files import Saveable
-from bayesuvius.labels import Label, Name, find, listing
+from bayesuvius.labels import Name, find, listing
 from bayesuvius.variable import Variable
 
 
@@ -202,7 +202,11 @@ def read_features(X: Any) -> Features:
         raise DataError(
             f"X must be a frame, or an array with a column for each feature; got {cells.shape}"
         )
-    frame = frame_of_vectors({f"x{place}": own for place, own in enumerate(columns_of(cells))})
+    lines: Any = columns_of(cells)
+    # A list may hold the rows of a masked array.
+    if np.ma.is_masked(X) or (isinstance(X, list | tuple) and any(map(np.ma.is_masked, X))):
+        lines = np.ma.array(lines, mask=np.ma.getmaskarray(np.ma.array(X)).T)
+    frame = frame_of_vectors({f"x{place}": own for place, own in enumerate(lines)})
     return Features(frame, frame.columns)
 
 
@@ -217,13 +221,6 @@ def read_classes(
             f"y must hold classes, not continuous values such as {listing(fractions, 3)}"
         )
     return codes.astype(np.intp, copy=False), label_array(labels)
-
-
-def label_array(labels: Sequence[Label]) -> NDArray[Any]:
-    """Labels in NumPy's own type if they share a numeric one, and otherwise as they are."""
-    if set(map(type, labels)) in ({bool}, {int}, {float}):
-        return np.array(labels)
-    return np.fromiter(labels, dtype=object, count=len(labels))
 
 
 def has_names(X: Any) -> bool:
