@@ -175,3 +175,12 @@ def test_a_far_cluster_does_not_blur_the_near_ones(method, error):
     order = theirs.means_[:, 0].argsort()
     assert_allclose(ours.means_, theirs.means_[order], atol=0.01)
     assert_allclose(ours.covariances_, theirs.covariances_[order], rtol=error)
+
+
+def test_nmf_does_not_stop_short_of_a_nearly_exact_fit():
+    rng = np.random.default_rng(0)
+    exact = rng.gamma(1, 1, (200, 6)) @ rng.gamma(1, 1, (6, 40))
+    X = exact + 0.07 * rng.random(exact.shape)
+    # No factors of rank six, of whatever signs, leave less.
+    least = np.linalg.norm(np.linalg.svd(X, compute_uv=False)[6:])
+    assert least <= NMF(6).fit(X).reconstruction_err_ < 1.05 * least

@@ -19,6 +19,8 @@ from bayesuvius.nodes import Table
 from bayesuvius.options import generator, one_of, whole
 
 _TINY = 1e-100
+# Shares of the best single component's loss, under which a fit is close, or as good as exact.
+_CLOSE, _EXACT = 0.02, 1e-6
 _POWER_ITERATIONS = 4
 _OVERSAMPLING = 10
 
@@ -88,8 +90,9 @@ class NMF(NumericEstimator):
 
     `loss` is `"frobenius"` or `"kl"`. `solver` is `"coordinate"`, or Lee and Seung's slower
     `"multiplicative"`. `init` is `"svd"` or `"random"`; `restarts` are further random starts. It
-    stops when a step gains no more than `tolerance` times the loss of the best single component:
-    by default 1e-5, or for `"kl"`, whose steps are longer and dearer, 3e-4.
+    stops when a step gains no more than `tolerance` times the loss of the best single component,
+    or times 50 times its own loss if that is less. The default is 1e-5, or for `"kl"`, whose steps
+    are longer and dearer, 3e-4.
     """
 
     n_components: int = 2
@@ -186,8 +189,13 @@ class NMF(NumericEstimator):
         by_row, by_column = (matrix.values.sum(axis=axis)[:, None] for axis in (1, 0))
         single = _Factors(by_row, by_column / max(by_row.sum(), _TINY))
         scale = max(-loss.step(single, both=False).log_likelihood, 1e-6 * loss.scale)
+
+        def step(factors: _Factors) -> Step[_Factors]:
+            found = loss.step(factors, both=both)
+            return found._replace(log_prior=_stretch(-found.log_likelihood, scale))
+
         best = expectation_maximization(
-            lambda factors: loss.step(factors, both=both),
+            step,
             starts,
             tolerance=(3e-4 if kl else 1e-5) if self.tolerance is None else self.tolerance,
             max_iterations=self.max_iterations,
@@ -200,6 +208,12 @@ class NMF(NumericEstimator):
             message = f"NMF had not settled after {self.max_iterations:,} iterations"
             warn(f"{message}; raise max_iterations=", ConvergenceWarning)
         return best
+
+
+def _stretch(loss: float, scale: float) -> float:
+    """A further height, by which the gains of a close fit count against the loss that is left."""
+    close, left = _CLOSE * scale, loss + _EXACT * scale
+    return left - close * (1 + math.log(left / close)) if 0 < left < close else 0.0
 
 
 def _at_random(values: Any, rank: int, rng: np.random.Generator) -> _Factors:
