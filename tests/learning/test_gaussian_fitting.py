@@ -178,3 +178,14 @@ def test_rows_that_lack_a_measurement_do_not_harden_it():
     net = net.update({"x": x[20:2800]}).update({"x": x[2800:], "y": y[2800:]})
     seen = np.r_[y[:20], y[2800:]]
     assert (net["y"].intercept, net["y"].variance) == pytest.approx((seen.mean(), seen.var()))
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 1e-8), (1e-9, 1), (1, 1)])
+def test_an_update_keeps_a_slope_whatever_the_first_rows_spread(before, after):
+    rng = np.random.default_rng(0)
+    x = 0.1 + rng.normal(size=200) * np.repeat([before, after], 100)
+    data = pd.DataFrame({"x": x, "y": 2 * (x - 0.1) / after + rng.normal(size=200)})
+    net = bv.fit(bv.Graph([("x", "y")]), data[:100], continuous=["x"]).update(data[100:])
+    slope = np.polyfit((x - 0.1) / after, data.y, 1)[0]
+    assert net["y"].weights["x"] * after == pytest.approx(slope, rel=1e-6)
+    assert net["x"].variance / x.var() == pytest.approx(1, rel=1e-6)

@@ -106,10 +106,13 @@ def update(
         dataset = read_for(net, data, errors, reading)
     units = net.report.experience.units if size is None else units_of(dataset)
     layout = _layout_like(net, dataset, units)
-    given = layout.parameters_of({node.name: node for node in net.nodes})
     if size is None:
-        past = net.report.experience
-    else:
+        # The first rows' scales may be far off, as where a column had not yet varied.
+        units, moments = layout.gaussians.rescaled(net.report.experience.moments, dataset)
+        past = net.report.experience._replace(units=units, moments=moments)
+        layout = _layout_like(net, dataset, units) if units else layout
+    given = layout.parameters_of({node.name: node for node in net.nodes})
+    if size is not None:
         # What the network expects of rows about which nothing is known.
         blank = Dataset((), 1, {}, {}, {}, np.array([Dirichlet(size).size], float), {}, {})
         unknown = Estimation(layout, blank.with_hidden(_variables(net)), progress=effort.progress)

@@ -107,6 +107,30 @@ class Regressions:
         parts = zip(self.members, ends, ends[1:], strict=False)
         return {m.name: moments[start:end].reshape(m.cases, -1) for m, start, end in parts}
 
+    def rescaled(self, moments: Floats, dataset: Dataset) -> tuple[Units, Floats]:
+        """Scales that suit both these moments' rows and new ones, and the moments in them."""
+        if not self.members:
+            return self.units, moments
+        moments = moments.copy()
+        parts, past = self.split_moments(moments), dict.fromkeys(self.units, (0.0, 0.0))
+        for member in self.members:
+            sums = parts[member.name].sum(axis=0)[:: member.width + 1].tolist()
+            for name, squares in zip((*member.inputs, member.name), sums[1:], strict=True):
+                past[name] = max(past[name], (squares, sums[0]))
+        centres = np.array([self.units[name][0] for name in dataset.numbers])
+        units = dict(self.units)
+        for name, count, squares in zip(
+            dataset.numbers, *dataset.total(_sums, centres), strict=True
+        ):
+            (centre, scale), (before, rows) = units[name], past[name]
+            spread = math.sqrt((before * scale**2 + squares) / max(rows + count, 1))
+            if count and max(abs(centre) * 1e-14, 1e-140) < spread < 1e140:
+                units[name] = centre, spread
+        for member in self.members:
+            ratios = [self.units[n][1] / units[n][1] for n in (*member.inputs, member.name)]
+            parts[member.name] *= np.outer([1, *ratios], [1, *ratios]).ravel()
+        return units, moments
+
     def _units(self, member: Regression) -> tuple[Floats, Floats, float, float]:
         centres, scales = np.array([self.units[name] for name in (*member.inputs, member.name)]).T
         return centres[:-1], scales[:-1], centres[-1], scales[-1]
