@@ -14,33 +14,44 @@ from bayesuvius.arrays import to_floats
 from bayesuvius.data import Coded, Frame, frame_of
 from bayesuvius.errors import DataError, ModelError
 from bayesuvius.graph import Graph
-from bayesuvius.labels import Label, same_name
+from bayesuvius.graph.equivalence import graph_of, to_dag
+from bayesuvius.labels import Label, Name, listing, same_name
+from bayesuvius.learning.chained import Chain
 from bayesuvius.learning.columns import Codes
-from bayesuvius.learning.dataset import Dataset
+from bayesuvius.learning.conditionals import Indices
+from bayesuvius.learning.dataset import Dataset, Draft
 from bayesuvius.learning.fitting import fitter_for
 from bayesuvius.learning.parameters.fitter import Fitter
 from bayesuvius.learning.recipe import Recipe
 from bayesuvius.network import BayesNet
-from bayesuvius.options import between, one_of, whole
+from bayesuvius.options import between, generator, one_of, whole
 from bayesuvius.variable import Variable, number_in
 
-_BURN_IN, _THIN = 40, 10
+# Sweeps before the first copy, and between copies. A regression ignores its own column's draws,
+# so chained equations forget their past sooner than a network's chain does.
+_CHAINED_PACE, _NETWORK_PACE = (20, 5), (40, 10)
+_SWEEPS_AVERAGED = 30
+_CHAINED_OPTIONS = ("weights", "discrete", "continuous", "missing", "seed", "progress")
 
 
 def impute(
     data: Any, graph: Graph | BayesNet | None = None, *, method: str = "em", **options: Any
 ) -> Any:
-    """The table with its gaps filled, by a network that is fitted to it.
+    """The table with its gaps filled, by the model that `multiple_imputation` would use.
 
-    `"em"` gives each row its most probable states, and continuous cells their means. `"mcmc"`
-    gives one draw from the posterior. A binned number is filled with one that was seen in its
-    bin. The options are those of `fit` or, without a graph, of `learn`.
+    `"em"` gives labels their most probable states, and measurements their expected values.
+    `"mcmc"` gives one draw from the posterior.
     """
     if one_of("method", method, ("em", "mcmc")) == "mcmc":
         return multiple_imputation(data, graph, count=1, **options)[0]
-    frame, fitter = _prepared(data, graph, options)
-    filled = fitter.estimation.filled(fitter.best().parameters, None)
-    return _written(frame, fitter.dataset, filled, None)
+    frame, model = _prepared(data, graph, options)
+    if isinstance(model, Fitter):
+        filled = model.estimation.filled(model.best().parameters, None)
+        return _written(frame, model.dataset, filled, None)
+    burn_in = _CHAINED_PACE[0]
+    sweeps = [model.sweep() for _ in _counted(burn_in + _SWEEPS_AVERAGED, options)][burn_in:]
+    means = [np.mean(column, axis=0) for column in zip(*sweeps, strict=True)]
+    return _copied(frame, model.likeliest(means))
 
 
 def multiple_imputation(
@@ -48,21 +59,32 @@ def multiple_imputation(
     graph: Graph | BayesNet | None = None,
     *,
     count: int = 20,
-    burn_in: int = _BURN_IN,
-    thin: int = _THIN,
+    burn_in: int | None = None,
+    thin: int | None = None,
     **options: Any,
 ) -> list[Any]:
     """Copies of the table, each with its gaps drawn from the posterior. See also `pool`.
 
-    From EM's estimate, a chain draws the gaps and the parameters in turn (Tanner and Wong, 1987),
-    so the copies differ by the doubt about both. It keeps every `thin`th draw after `burn_in`.
+    Without a graph, each column is regressed on all the others (chained equations). With one, the
+    options are those of `fit`. A chain draws the gaps and the parameters in turn, so the copies
+    differ by the doubt about both. It keeps every `thin`th draw after `burn_in`.
     """
-    count, burn_in, thin = whole("count", count), whole("burn_in", burn_in, 0), whole("thin", thin)
-    frame, fitter = _prepared(data, graph, options)
+    count = whole("count", count)
+    frame, model = _prepared(data, graph, options)
+    pace = _NETWORK_PACE if isinstance(model, Fitter) else _CHAINED_PACE
+    burn_in = pace[0] if burn_in is None else whole("burn_in", burn_in, 0)
+    thin = pace[1] if thin is None else whole("thin", thin)
     kept = range(burn_in, burn_in + count * thin, thin)
-    steps = tracked(range(kept[-1] + 1), "imputing", progress=fitter.effort.progress)
-    chain = zip(steps, _chain(fitter), strict=False)
-    return [_written(frame, fitter.dataset, rows, fitter.rng) for i, rows in chain if i in kept]
+    steps = _counted(kept[-1] + 1, options)
+    if isinstance(model, Fitter):
+        chain = zip(steps, _chain(model), strict=False)
+        return [_written(frame, model.dataset, rows, model.rng) for i, rows in chain if i in kept]
+    copies = []
+    for step in steps:
+        model.sweep()
+        if step in kept:
+            copies.append(_copied(frame, model.donors()))
+    return copies
 
 
 def complete(
@@ -82,11 +104,43 @@ def complete(
     return filled, filled
 
 
-def _prepared(data: Any, graph: Any, options: dict[str, Any]) -> tuple[Frame, Fitter]:
+def _prepared(data: Any, graph: Any, options: dict[str, Any]) -> tuple[Frame, Fitter | Chain]:
+    """Chained equations, unless there is a network that needs no bins but those asked for.
+
+    A learned graph would leave out weak links, and bins what a measurement says within them.
+    Either flattens the slopes that are estimated from the filled table.
+    """
     if options.get("missing") == "state":
         raise ModelError("with missing='state' a gap is a value, so there is nothing to fill")
     frame, recipe = frame_of(data), Recipe(graph, options)
-    return frame, recipe.fitter(recipe.dataset(recipe.read(frame)))
+    bins = options.get("bins", "auto")
+    unbinned = bins is None or (isinstance(bins, str) and bins == "auto")
+    others = [o for o in options if o not in _CHAINED_OPTIONS and not (o == "bins" and unbinned)]
+    if graph is None and others:
+        raise ModelError(
+            f"without a graph, gaps are filled by regressions, whose options are "
+            f"{listing(_CHAINED_OPTIONS)}, not {listing(others)}; to fill them by a network, pass "
+            "a graph, such as one from bv.learn_structure"
+        )
+    read, dag = recipe.read(frame), None
+    if graph is not None:
+        dataset = recipe.dataset(read)
+        binned = isinstance(read, Draft) and any(n in dataset.codes for n in read.undecided)
+        if others or not binned or (graph := graph_of(graph)).hidden:
+            return frame, recipe.fitter(dataset)
+        dag = to_dag(graph)
+    assert isinstance(read, Draft)
+    return frame, Chain(read.finish(gaussian=True), dag, generator(options.get("seed", 0)))
+
+
+def _counted(count: int, options: dict[str, Any]) -> Iterator[int]:
+    return tracked(range(count), "imputing", progress=options.get("progress", True))
+
+
+def _copied(frame: Frame, donors: dict[Name, Indices]) -> Any:
+    """The user's frame, with each gap holding the cell of its donor row."""
+    columns = {name: frame.coded(name) for name in donors}
+    return frame.replaced({n: Coded(c.codes[donors[n]], c.labels) for n, c in columns.items()})
 
 
 def _chain(fitter: Fitter) -> Iterator[Dataset]:
