@@ -9,6 +9,21 @@ import bayesuvius as bv
 AB = bv.Factor({"a": ["x", "y"], "b": [1, 2, 3]}, [[1, 2, 3], [4, 5, 0]])
 
 
+@pytest.mark.parametrize("size", [1031, 4099])
+def test_an_axis_of_prime_length_keeps_its_last_few_cells(size):
+    x, y = np.random.default_rng(size).random((2, size))
+    f, g = (bv.Factor({"a": range(size)}, values) for values in (x, y))
+    assert_allclose((f * g).values, x * y)
+    assert float(f.multiply(g, sum_out="a")) == pytest.approx(x @ y)
+
+
+def test_a_model_refuses_a_product_that_overflowed():
+    huge = bv.Factor({"a": [0, 1]}, [1e200, 1])
+    with pytest.raises(bv.ModelError, match="overflow"):
+        bv.FactorGraph([huge * huge])
+    assert bv.FactorGraph([huge, huge]).log_partition() == pytest.approx(400 * np.log(10))
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_arithmetic_matches_einsum(seed):
     rng = np.random.default_rng(seed)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -18,6 +18,8 @@ def to_floats(values: object, subject: str, error: type[Error] = ModelError) -> 
     """A copy in C order, so that later changes do not reach a model. A masked cell is NaN."""
     try:
         given = np.asarray(values)
+        if given.ndim > 1 and isinstance(values, list | tuple) and _has_masked(values):
+            values = np.ma.array(values)
         if given.dtype.kind in "biufO":
             cells = given.astype(np.float64, order="C")
             if given is not values and hasattr(values, "filled"):
@@ -28,6 +30,10 @@ def to_floats(values: object, subject: str, error: type[Error] = ModelError) -> 
     except (ValueError, TypeError):
         pass
     raise error(f"{subject} must be a rectangular array of real numbers")
+
+
+def _has_masked(rows: Iterable[object]) -> bool:
+    return any(hasattr(kind, "filled") for kind in set(map(type, rows)))
 
 
 def frozen(values: _Array) -> _Array:

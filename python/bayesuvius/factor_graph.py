@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesuvius import _core
 from bayesuvius.errors import ModelError
 from bayesuvius.factor import Factor, Scope, with_states_of
 from bayesuvius.graph import Graph
@@ -42,6 +43,11 @@ class FactorGraph(Model):
         for factor in factors:
             if not isinstance(factor, Factor):
                 raise ModelError(f"a factor graph is a list of bv.Factor, not of {factor!r}")
+            if _core.first_invalid(factor.values) is not None:
+                raise ModelError(
+                    f"the factor over {listing(factor.variables)} has overflowed; "
+                    "give the graph its factors rather than their product"
+                )
             aligned.append(with_states_of(scope, factor))
             scope.update(aligned[-1]._scope)
         used = {name for factor in aligned for name in factor._scope} if states else scope

@@ -73,3 +73,11 @@ def test_faults_are_named():
     ]:
         with pytest.raises(bv.Error, match=message):
             call()
+
+
+def test_a_masked_cell_is_a_gap():
+    steps = [np.ma.masked_equal([[1.0, 2], [3, 99]], 99), np.ones((3, 2))]
+    with pytest.raises(bv.DataError, match=r"missing|NaN"):
+        SequenceRegressor(2, epochs=1).fit(steps, [0.0, 1.0])
+    with pytest.raises(bv.DataError, match=r"missing|NaN"):
+        bv.neural.Regressor(epochs=1).fit(list(steps[0]), [0.0, 1.0])

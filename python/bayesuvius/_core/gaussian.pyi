@@ -25,6 +25,8 @@ class Network:
     def answer(
         self,
         question: tuple[_Numbers, _Numbers, bool, bool, bool, _Floats | None],
-        cases: tuple[NDArray[np.uint32], _Numbers, _Floats | list[_Floats], _Numbers, NDArray[np.int32]],
+        cases: tuple[
+            NDArray[np.uint32], _Numbers, _Floats | list[_Floats], _Numbers, NDArray[np.int32]
+        ],
         progress: bool,
     ) -> _Floats: ...

@@ -78,7 +78,8 @@ def _joined(sequences: Any, name: str) -> tuple[Any, Rows]:
     ):
         return list(chain.from_iterable(given)), lengths
     try:
-        return np.concatenate(given), lengths
+        masked = any(isinstance(own, np.ma.MaskedArray) for own in given)
+        return (np.ma if masked else np).concatenate(given), lengths
     except ValueError:
         raise DataError(f"the steps of {name} must all have the same number of features") from None
 

@@ -38,6 +38,29 @@ def test_independent_rows_follow_the_whole_joint(make, method):
     assert stats.kstest(p_values, "uniform").pvalue > 0.001
 
 
+@pytest.mark.parametrize("make", [oracle.random_net, oracle.random_factor_graph])
+def test_a_few_exact_rows_at_a_time_follow_the_joint_too(make):
+    """So few rows are traced back through the engine's pass, rather than drawn from tables."""
+    rng, checked = np.random.default_rng(1), 0
+    while checked < 8:
+        evidence = oracle.random_evidence(model := make(rng, most=5), rng)
+        if np.count_nonzero(joint := oracle.joint(model, evidence).ravel()) > 3:
+            frames = (model.sample(15, evidence, seed=seed) for seed in range(100))
+            counts = sum(joint_counts(model, frame) for frame in frames)
+            below = stats.binom.cdf([counts, counts - 1], 1500, joint / joint.sum())
+            assert below[0].min() > 1e-6
+            assert below[1].max() < 1 - 1e-6
+            checked += 1
+
+
+def test_a_few_exact_rows_survive_weights_past_the_range_of_floats():
+    up, down = (bv.Factor({"a": [0, 1]}, pair) for pair in ([1e-200, 1], [1, 1e-200]))
+    link = bv.Factor({"a": [0, 1], "b": [0, 1]}, [[3, 0], [0, 1]])
+    model = bv.FactorGraph([up] * 3 + [down] * 3 + [link])
+    counts = sum(joint_counts(model, model.sample(15, seed=seed)) for seed in range(100))
+    assert counts / 1500 == pytest.approx([0.75, 0, 0, 0.25], abs=0.04)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_gives_a_frame_from_the_posterior(method):
     net, evidence = bv.examples.asia(), {"xray": "yes", "dysp": "yes"}

@@ -48,6 +48,20 @@ def test_a_clear_structure_is_found(simulate, method, kind):
         assert found == TRUTH
 
 
+@pytest.mark.parametrize("method", ["hc", "tabu"])
+def test_restarts_lose_nothing_and_leave_some_local_peaks(method):
+    gains = []
+    for seed in range(12):
+        data = random_table(seed, "continuous", size=12)
+        first, later = (
+            bv.learn_structure(data, method=method, score="bic", sparsity=0, restarts=count)
+            for count in (0, 30)
+        )
+        gains.append(bv.score(later, data, "bic") - bv.score(first, data, "bic"))
+    assert min(gains) > -1e-6
+    assert max(gains) > 1
+
+
 @pytest.mark.parametrize("method", BY_TESTS)
 def test_an_oracle_gives_the_true_class(method):
     for seed in range(25):

@@ -58,11 +58,6 @@ fn lend<S: Space, T>(
 }
 
 impl Posterior<'_> {
-    /// The variables that [`draw`](Self::draw) sets, which include all with one possible state.
-    pub fn variables(&self) -> &[u32] {
-        &self.drawn
-    }
-
     /// The work of one draw.
     pub fn work(&self) -> usize {
         20 * self.tracer.steps() + self.drawn.len()
