@@ -130,6 +130,24 @@ def test_a_kalman_filter_lines_its_matrices_up():
             call()
 
 
+@pytest.mark.parametrize("kind", ["gaussian", "diagonal", "poisson", "kalman"])
+def test_a_fit_keeps_the_order_of_its_columns_through_a_file(kind, tmp_path):
+    rates = np.repeat([[3, 40], [9, 20]], 40, axis=0)
+    data = pd.DataFrame(np.random.default_rng(0).poisson(rates), columns=["x", "y"])
+    if kind == "kalman":
+        matrices = ("transition", "observation", "transition_cov", "observation_cov", "initial_cov")
+        start = Kalman(**dict.fromkeys(matrices, np.eye(2)), initial_mean=[3, 40])
+        fitted = start.fit(data, tolerance=1e-4)
+    else:
+        fitted = HMM.learn([data, data], 2, emission=kind, restarts=1)
+    fitted.save(tmp_path / "model.json")
+    for model in (fitted, bv.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fitted))):
+        assert model == fitted
+        assert model.log_likelihood(data) == fitted.log_likelihood(data.to_numpy())
+        with pytest.raises(bv.DataError, match="in the order 'x', 'y'"):
+            model.log_likelihood(data[["y", "x"]])
+
+
 def test_a_process_follows_labels():
     moves = np.stack([MOVES, MOVES[::-1]], axis=1)
     names = {"states": STATES, "actions": ACTIONS, "discount": 0.5}

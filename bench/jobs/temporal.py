@@ -115,7 +115,7 @@ def dynamic(chains, size, steps):
             nodes.append(
                 bv.Table(name, range(size), node.values, [f"{p}_" for p, _ in node.parents])
             )
-        nets = bv.to_pyagrum(bv.BayesNet(first))(bv.BayesNet(nodes))
+        nets = [bv.to_pyagrum(bv.BayesNet(own)) for own in (first, nodes)]
 
         def answer(data):
             engines, beliefs, joint = [gum.LazyPropagation(net) for net in nets], [], None

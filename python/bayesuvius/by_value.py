@@ -18,6 +18,10 @@ class ByValue(Saveable, ABC):
     @abstractmethod
     def _arguments(self) -> dict[str, Any]: ...
 
+    def _column_names(self) -> dict[str, Any]:
+        """Further arguments that only check the order of columns, and that `==` ignores."""
+        return {}
+
     @property
     def report(self) -> Any:
         """For a fitted model, how the fit went. It is kept by pickling, and ignored by `==`."""
@@ -32,4 +36,5 @@ class ByValue(Saveable, ABC):
         return hash((type(self), *(getattr(a, "shape", ()) for a in self._arguments().values())))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), **self._arguments()), (), {"_report": self._report}
+        make = partial(type(self), **self._arguments(), **self._column_names())
+        return make, (), {"_report": self._report}

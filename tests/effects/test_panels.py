@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
-from scipy.optimize import minimize
+from scipy.optimize import minimize, nnls
 
 import bayesuvius as bv
 from bayesuvius.effects import did, fixed_effects, synthetic_control
@@ -281,3 +281,14 @@ def test_clusters_that_each_hold_both_arms_give_the_t_test_of_their_own_effects(
     for roles in ({"group": "g", "post": "p"}, {"unit": "u", "time": "p", "treated": "d"}):
         found = did(data, outcome="y", cluster="c", **roles)
         assert found.interval() == pytest.approx(expected, abs=0.005)
+
+
+def test_a_synthetic_control_of_many_donors_is_the_best_mix(rng):
+    table = rng.normal(size=(90, 160))
+    unit, time = np.indices(table.shape)
+    data = pd.DataFrame({"unit": unit.ravel(), "time": time.ravel(), "y": table.ravel()})
+    effect = synthetic_control(data, **PANEL, treated_unit=0, start=150, placebos=3)
+    gaps = (table[0] - table[1:]).T
+    weights = nnls(np.vstack([gaps[:150], np.ones(89)]), np.eye(151)[-1])[0]
+    assert np.count_nonzero(weights) > 16
+    assert effect.estimate == pytest.approx((gaps[150:] @ weights).mean() / weights.sum())

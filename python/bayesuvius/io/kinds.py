@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesuvius.by_value import ByValue
 from bayesuvius.errors import ModelError
 
 
@@ -174,8 +175,9 @@ def parts_of(value: Any) -> dict[str, Any]:
     parts = _KINDS[str(name_of(value))].parts
     if getattr(value, "_row_labels", None):
         raise ModelError("an emission's labelled rows have no order yet: save the HMM that has it")
+    names = value._column_names() if isinstance(value, ByValue) else {}
     if parts == "*":
-        return dict(value._arguments() if hasattr(value, "_arguments") else vars(value))
+        return dict(value._arguments() if hasattr(value, "_arguments") else vars(value)) | names
     found: dict[str, Any] = {}
     for part in parts.split():
         key, _, attribute = part.partition("=")
@@ -185,7 +187,7 @@ def parts_of(value: Any) -> dict[str, Any]:
             continue
         own = getattr(value, attribute or key)
         found[key] = list(own) if key in _LISTED and type(own) is tuple else own
-    return found
+    return found | names
 
 
 def build(name: str, parts: dict[str, Any]) -> Any:

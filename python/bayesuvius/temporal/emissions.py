@@ -41,7 +41,7 @@ class Emission(ByValue):
 
     # The labels on the rows of each argument that had any, until an HMM gives the states' order.
     _row_labels: Mapping[str, Sequence[Label]] = {}
-    # The components of a vector, if the parameters named them.
+    # The names of a vector's components, if they are known.
     _components: Sequence[Label] | None = None
 
     @abstractmethod
@@ -82,9 +82,10 @@ class Emission(ByValue):
         arguments = self._arguments()
         for name, labels in self._row_labels.items():
             arguments[name] = arguments[name][label_order(labels, states, f"the emission's {name}")]
-        ordered = type(self)(**arguments)
-        ordered._components = self._components
-        return ordered
+        return type(self)(**arguments, **self._column_names())
+
+    def _column_names(self) -> dict[str, Any]:
+        return {} if self._components is None else {"components": self._components}
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, type(self)):
@@ -94,9 +95,8 @@ class Emission(ByValue):
     __hash__ = ByValue.__hash__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        labels = {"_row_labels": self._row_labels, "_components": self._components}
         make, arguments, state = super().__reduce__()
-        return make, arguments, state | labels
+        return make, arguments, state | {"_row_labels": self._row_labels}
 
 
 class Categorical(Emission):
@@ -168,21 +168,26 @@ class Gaussian(Emission):
 
     For vectors, `covariances` has either a matrix for each state, or a row of variances, in which
     case the components are independent and stay so when fitted. Single components may be missing.
+    `components` names them, so that a frame with its columns in another order is refused.
     """
 
-    def __init__(self, means: ArrayLike, covariances: ArrayLike) -> None:
+    def __init__(
+        self, means: ArrayLike, covariances: ArrayLike, *, components: Iterable[Label] | None = None
+    ) -> None:
+        names: Sequence[Label] | None = None if components is None else list(components)
         if holds_labels(means) or holds_labels(covariances):
-            rows, self._components = labels_along(means, _VECTORS)
-            own_rows, columns = labels_along(covariances, _VECTORS)
+            rows, columns = labels_along(means, _VECTORS)
+            own_rows, own_columns = labels_along(covariances, _VECTORS)
             self._note_rows(means=rows, covariances=own_rows)
-            self._components = self._components or columns
-            means = _by_components(means, self._components, "means")
-            covariances = _by_components(covariances, self._components, "covariances")
+            names = names or columns or own_columns
+            means = _by_components(means, names, "means")
+            covariances = _by_components(covariances, names, "covariances")
         self._means, given = finite(means, "means"), finite(covariances, "covariances")
         if self._means.ndim not in (1, 2) or not self._means.size:
             raise ModelError("means needs a number or a row for each state")
         self._centres = self._means.reshape(len(self._means), -1)
         count, size = self._centres.shape
+        self._components = sequences.column_names(names, size, "component")
         self._given = shaped(given, "covariances", self._means.shape, (count, size, size))
         matrices = given if given.ndim == 3 else given.reshape(count, size, 1) * np.eye(size)
         self._matrices = as_covariances(matrices, "covariances")
@@ -297,17 +302,22 @@ def _scale(seen: Floats) -> Floats:
 
 
 class Poisson(Emission):
-    """A rate for each state; or a row of rates, for several independent counts."""
+    """A rate for each state; or a row of rates, for several independent counts.
 
-    def __init__(self, rates: ArrayLike) -> None:
+    `components` names those, as for a `Gaussian`.
+    """
+
+    def __init__(self, rates: ArrayLike, *, components: Iterable[Label] | None = None) -> None:
+        names: Sequence[Label] | None = None if components is None else list(components)
         if holds_labels(rates):
-            rows, self._components = labels_along(rates, _VECTORS)
+            rows, columns = labels_along(rates, _VECTORS)
             self._note_rows(rates=rows)
-            rates = _by_components(rates, self._components, "rates")
+            rates = _by_components(rates, names := names or columns, "rates")
         self._rates = finite(rates, "rates")
         if self._rates.ndim not in (1, 2) or not self._rates.size or self._rates.min() < 0:
             raise ModelError("rates needs a number or a row for each state, none negative")
         self._rows = self._rates.reshape(len(self._rates), -1)
+        self._components = sequences.column_names(names, self._rows.shape[1], "component")
         self.axes = 1 if self._rows.shape[1] == 1 else 2
 
     @property

@@ -24,7 +24,7 @@ from bayesuvius.temporal.emissions import Categorical, Emission, Gaussian, Given
 from bayesuvius.temporal.fitting import climb
 from bayesuvius.temporal.markov import between_states, labels_in, starting
 from bayesuvius.temporal.parameters import normalized
-from bayesuvius.temporal.sequences import Layout
+from bayesuvius.temporal.sequences import Layout, columns_of_any
 from bayesuvius.variable import labelled, state_array, variable_of
 
 _KINDS = ("categorical", "gaussian", "diagonal", "poisson")
@@ -247,6 +247,9 @@ class HMM(ByValue):
                 f"{emissions.LEAST_VARIANCE:g} of the data's; try fewer states or more restarts",
                 ConvergenceWarning,
             )
+        if isinstance(own := best._emission, Gaussian | Poisson) and own.axes > 1:
+            names = self._emission._components or columns_of_any(sequences, layout)
+            best._emission = type(own)(**own._arguments(), components=names)
         return best
 
     @classmethod

@@ -14,7 +14,7 @@ from bayesuvius._runtime import room
 from bayesuvius.arrays import Floats, finite, shaped
 from bayesuvius.by_value import ByValue
 from bayesuvius.errors import DataError, ModelError
-from bayesuvius.labels import Name, is_missing, listing, several
+from bayesuvius.labels import Label, Name, is_missing, listing, several
 from bayesuvius.learning.iteration import Coordinates, Step
 from bayesuvius.network import BayesNet
 from bayesuvius.nodes.gaussian import Gaussian
@@ -64,7 +64,8 @@ class Kalman(ByValue):
     and `u[0]` have no effect. Covariances may be singular.
 
     Readings have a row for each step, with NaN where a sensor gave none. A list of series, or an
-    array with a further axis, gives a list of results.
+    array with a further axis, gives a list of results. `sensors` and `inputs` name the columns of
+    the readings and of the controls, so that a frame with them in another order is refused.
     """
 
     def __init__(
@@ -77,8 +78,11 @@ class Kalman(ByValue):
         initial_mean: ArrayLike,
         initial_cov: ArrayLike,
         control: ArrayLike | None = None,
+        sensors: Iterable[Label] | None = None,
+        inputs: Iterable[Label] | None = None,
     ) -> None:
-        given, self._names = by_labels(
+        given, names = by_labels(
+            {"sensor": sensors, "input": inputs},
             transition=transition,
             observation=observation,
             transition_cov=transition_cov,
@@ -89,8 +93,8 @@ class Kalman(ByValue):
         )
         parts = {name: _matrices(given[name], name) for name in _MATRICES}
         states = parts["transition"].shape[-1]
-        sensors = parts["observation"].shape[-2]
-        shapes = [(states, states), (sensors, states), (states, states), (sensors, sensors)]
+        width = parts["observation"].shape[-2]
+        shapes = [(states, states), (width, states), (states, states), (width, width)]
         if control is not None:
             cells = finite(given["control"], "control")
             column = cells.shape == (states,)
@@ -111,7 +115,11 @@ class Kalman(ByValue):
         parts["initial_cov"] = shaped(spread, "initial_cov", (states, states))
         for name in ("transition_cov", "observation_cov", "initial_cov"):
             parts[name] = as_covariances(parts[name], name)
-        self._parts, self._states, self._sensors = parts, states, sensors
+        self._parts, self._states, self._sensors = parts, states, width
+        counts = {"sensor": width, "input": parts.get("control", np.empty(0)).shape[-1]}
+        self._names = {
+            kind: sequences.column_names(names[kind], counts[kind], kind) for kind in counts
+        }
         self._length = lengths.pop() if lengths else None
         self._model = [parts[name] for name in (*_MATRICES, "initial_mean", "initial_cov")]
 
@@ -260,7 +268,7 @@ class Kalman(ByValue):
             lambda model: flatten(model._parts, order),
             lambda vector: Kalman(**unflatten(vector, self._parts, order)),
         )
-        return climb(
+        best = climb(
             [self],
             improve,
             coordinates=coordinates,
@@ -269,6 +277,13 @@ class Kalman(ByValue):
             tolerance=tolerance,
             progress=progress,
         )
+        frames = {"sensor": readings, "input": controls}
+        best._names = {
+            kind: own
+            or (None if frames[kind] is None else sequences.columns_of_any(frames[kind], layout))
+            for kind, own in self._names.items()
+        }
+        return best
 
     def _read(
         self, readings: Any, controls: Any, ahead: int = 0
@@ -358,6 +373,9 @@ class Kalman(ByValue):
 
     def _arguments(self) -> dict[str, Any]:
         return {"control": None} | self._parts
+
+    def _column_names(self) -> dict[str, Any]:
+        return {f"{kind}s": names for kind, names in self._names.items() if names is not None}
 
     def __repr__(self) -> str:
         return f"<Kalman filter of {self._states:,} states and {self._sensors:,} sensors>"

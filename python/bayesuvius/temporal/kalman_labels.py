@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from bayesuvius.data.axes import axes_of, in_order
@@ -20,9 +20,12 @@ _AXES = {
 }
 
 
-def by_labels(**given: Any) -> tuple[dict[str, Any], dict[str, Sequence[Label] | None]]:
-    """The arguments, with each kind of axis in the order of its first labels; and those labels."""
-    found: dict[str, Sequence[Label] | None] = dict.fromkeys(["state", "sensor", "input"])
+def by_labels(
+    names: Mapping[str, Iterable[Label] | None], **given: Any
+) -> tuple[dict[str, Any], dict[str, Sequence[Label] | None]]:
+    """The arguments, with each kind of axis ordered by its `names` or first labels; and those."""
+    found: dict[str, Sequence[Label] | None] = {"state": None}
+    found |= {kind: None if own is None else list(own) for kind, own in names.items()}
     for name, kinds in _AXES.items():
         if not (axes := axes_of(given[name])):
             continue

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from bayesuvius.data.axes import axes_of
 from bayesuvius.data.vectors import read_column
 from bayesuvius.errors import DataError, ImpossibleEvidence, NotFound
 from bayesuvius.labels import Label, is_missing, listing
-from bayesuvius.variable import Variable
+from bayesuvius.variable import Variable, variable_of
 
 Codes: TypeAlias = NDArray[np.int32]
 
@@ -184,6 +184,16 @@ def column_labels(given: Any) -> Sequence[Label] | None:
             if (own := axes_of(row)) and own[0].labels not in (None, axes[1].labels):
                 _require_order(own[0].labels, axes[1].labels)
     return axes[1].labels
+
+
+def columns_of_any(given: Any, layout: Layout) -> Sequence[Label] | None:
+    """The labels of the first of the sequences that has any."""
+    return next(filter(None, map(column_labels, given if layout.many else [given])), None)
+
+
+def column_names(labels: Iterable[Label] | None, count: int, noun: str) -> Sequence[Label] | None:
+    """A model's names for the columns that it reads, if it has any."""
+    return None if labels is None else list(variable_of(noun, labels, count).states)
 
 
 def _require_order(

@@ -11,10 +11,12 @@ pub fn dot(left: &[f64], right: &[f64]) -> f64 {
     sum_over(left, right, |a, b| a * b)
 }
 
+/// As far as the shorter slice goes.
 #[inline(always)]
 pub fn sum_over(left: &[f64], right: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let count = left.len().min(right.len());
     let ((lefts, left_rest), (rights, right_rest)) =
-        (left.as_chunks::<LANES>(), right.as_chunks::<LANES>());
+        (left[..count].as_chunks::<LANES>(), right[..count].as_chunks::<LANES>());
     let mut lanes = [0.0; LANES];
     for (a, b) in lefts.iter().zip(rights) {
         for lane in 0..LANES {
@@ -111,9 +113,10 @@ mod tests {
 
     #[test]
     fn dot_covers_whole_vectors_and_the_rest() {
-        for count in [0, 5, 16, 37] {
-            let values: Vec<f64> = (1..=count).map(f64::from).collect();
-            assert_eq!(dot(&values, &values), f64::from(count * (count + 1) * (2 * count + 1) / 6));
+        let values: Vec<f64> = (1..=50).map(f64::from).collect();
+        for count in [0, 5, 15, 16, 37, 50] {
+            let squares = count * (count + 1) * (2 * count + 1) / 6;
+            assert_eq!(dot(&values, &values[..count]), squares as f64);
         }
     }
 }

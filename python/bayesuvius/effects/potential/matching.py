@@ -55,8 +55,10 @@ class _Cloud:
 
     def blocks(self, *, progress: bool, among: Any = None) -> Iterator[Any]:
         """Points that lie together, few enough at a time for Ctrl-C to be seen."""
-        order = self.tree.indices if among is None else self.tree.indices[among[self.tree.indices]]
         size = 1 << max(6, min(15, 18 - self.points.shape[1]))
+        # One block needs no tree to say what lies together.
+        order = np.arange(len(self.points)) if len(self.points) <= size else self.tree.indices
+        order = order if among is None else order[among[order]]
         for start in tracked(range(0, len(order), size), "Matching", progress=progress):
             yield order[start : start + size]
 
