@@ -17,7 +17,8 @@ def _benchmark(job):
         number, warmup_time, rounds, repeat, timeout = 1, 0, 1, (3, 10, 2.0), 300
 
         def setup(self, case):
-            contest = job.contest(*cases[case])
+            # Kept, as it may own the inputs' files.
+            self.contest = contest = job.contest(*cases[case])
             self.ours = contest.ours
             warm_up, *self.inputs = islice(contest.inputs, _INPUTS + 1)
             self.ours(warm_up)
