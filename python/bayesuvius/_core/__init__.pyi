@@ -17,6 +17,7 @@ from . import sample as sample
 from . import temporal as temporal
 
 __all__ = [
+    "Codes",
     "Element",
     "Engine",
     "Graph",
@@ -143,6 +144,11 @@ class Graph:
         self, hidden: Sequence[int]
     ) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]: ...
     def may_cause(self, start: int, targets: Sequence[int], avoided: Sequence[int]) -> bool: ...
+
+@final
+class Codes:
+    def __new__(cls, variables: Sequence[tuple[Hashable, Sequence[Hashable]]]) -> Self: ...
+    def of(self, evidence: object) -> _Findings | None: ...
 
 @final
 class Engine:

@@ -4,7 +4,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["count", "expect_gaussians", "few_values", "information_given_last", "sum_moments"]
+__all__ = [
+    "column_sums",
+    "count",
+    "expect_gaussians",
+    "few_values",
+    "information_given_last",
+    "sum_moments",
+    "transpose",
+]
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Columns: TypeAlias = Sequence[tuple[NDArray[np.signedinteger[Any]], int]]
@@ -14,6 +22,8 @@ _Gaussians: TypeAlias = tuple[
 ]
 
 def few_values(values: _Floats, most: int) -> tuple[list[float], NDArray[np.int8]] | None: ...
+def transpose(matrix: NDArray[Any], width: int, out: NDArray[Any]) -> None: ...
+def column_sums(given: Sequence[tuple[_Floats, float]], weights: _Floats | None) -> _Floats: ...
 def count(
     rows: int, columns: _Columns, weights: _Floats | None, scopes: Sequence[Sequence[int]]
 ) -> _Floats: ...

@@ -95,19 +95,14 @@ def _without_parent(tables: list[Floats], place: int, state: int) -> list[Floats
 def _linear_with(
     node: Linear, parents: list[Name], place: int, cause: Variable, value: Any
 ) -> Node:
-    given, terms = len(node.given), node._terms
-    values = [np.asarray(node._parameter(index)) for index in range(len(terms))]
+    given = len(node.given)
+    values = [np.asarray(node._parameter(index)) for index in range(len(node._terms))]
     if isinstance(cause, Continuous) and not isinstance(value, Node):
         index = len(node._LEADING) + place - given
         values[0] = values[0] + values.pop(index) * cause.value(value)
-        terms = terms[:index] + terms[index + 1 :]
     elif not isinstance(value, Node):
         values, given = [own.take(cause.position(value), axis=place) for own in values], given - 1
     changed = copy(node)
     changed._parents, changed._given = tuple(parents), tuple(parents[:given])
-    changed._terms = [
-        term._replace(values=np.asarray(own), keys=None)
-        for term, own in zip(terms, values, strict=True)
-    ]
-    changed._parameters = frozen(np.stack(values, axis=given))
+    changed._lay_out(frozen(np.stack(values, axis=given)))
     return changed

@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesuvius._core.fit import transpose
 from bayesuvius.arrays import Floats, in_native_order
 from bayesuvius.data.frame import NUMPY_KINDS, Coded, Column, Frame, Kind
 from bayesuvius.data.pandas_frame import PandasFrame, build_frame
 from bayesuvius.labels import Name
-
-_BLOCK_CELLS = 1 << 15
 
 
 def frame_of_vectors(vectors: Mapping[Name, Any]) -> Frame:
@@ -27,12 +26,11 @@ def frame_of_vectors(vectors: Mapping[Name, Any]) -> Frame:
 
 def columns_of(matrix: NDArray[Any]) -> NDArray[Any]:
     """The transpose, with each line contiguous."""
-    if matrix.flags.f_contiguous or matrix.dtype.kind not in NUMPY_KINDS:
+    if matrix.flags.f_contiguous or matrix.dtype.kind not in NUMPY_KINDS or matrix.itemsize > 8:
         return matrix.T
-    # A block of rows stays in the cache while all its columns are read.
-    lines, height = np.empty(matrix.shape[::-1], matrix.dtype), _BLOCK_CELLS // matrix.shape[1] + 8
-    for start in range(0, len(matrix), height):
-        lines[:, start : start + height] = matrix[start : start + height].T
+    cells, lines = np.require(matrix, None, ["C", "A"]), np.empty(matrix.shape[::-1], matrix.dtype)
+    bits = f"u{matrix.itemsize}"
+    transpose(cells.ravel().view(bits), matrix.shape[1], lines.ravel().view(bits))
     return lines
 
 

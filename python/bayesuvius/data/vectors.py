@@ -68,16 +68,21 @@ def read_weights(values: Any, rows: int, name: str = "sample_weight") -> Floats 
     return weights
 
 
+def example_rows(codes: NDArray[np.intp], count: int) -> NDArray[np.intp]:
+    """For each of `count` codes, a row that has it, or -1 if none does."""
+    rows = np.full(count + 1, -1)
+    # The first rows often have every code.
+    for some in (codes[: 64 * count], codes):
+        rows[some] = np.arange(len(some))
+        if rows[:-1].min(initial=0) >= 0:
+            break
+    return rows[:-1]
+
+
 def in_use(column: Coded, order: Callable[[Any], Any] | None = None) -> Coded:
     """Only the labels that occur, as they were or sorted by a key."""
     codes, labels = column.codes.astype(np.intp, copy=False), column.labels
-    seen = np.zeros(len(labels) + 1, bool)
-    # The first rows often have every label.
-    for some in (codes[: 64 * len(labels)], codes):
-        seen[some] = True
-        if seen[:-1].all():
-            break
-    used = np.flatnonzero(seen[:-1]).tolist()
+    used = np.flatnonzero(example_rows(codes, len(labels)) >= 0).tolist()
     if order is not None:
         used.sort(key=list(map(order, labels)).__getitem__)
     if used == list(range(len(labels))):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, TypeAlias
 
+from bayesuvius import _core
 from bayesuvius.errors import DataError, ImpossibleEvidence, ModelError, TooLarge
 from bayesuvius.evidence import Evidence, Likelihood, OneOf
-from bayesuvius.labels import Label, Name, find
+from bayesuvius.labels import find
 from bayesuvius.variable import Variable
 
 # A state's code; the complement of one, for an intervention; or a variable and its weights.
@@ -27,8 +28,7 @@ class Codebook:
         self.variables = variables
         self.numbers = {variable.name: number for number, variable in enumerate(variables)}
         self._starts = [0, *accumulate(len(variable.states) for variable in variables)]
-        # Filled as variables are first observed.
-        self._codes: dict[Name, dict[Label, int]] = {}
+        self._codes: _core.Codes | None = None
 
     def number(self, name: object) -> int:
         """A variable's number."""
@@ -36,13 +36,13 @@ class Codebook:
 
     def encode(self, evidence: Evidence, do: Evidence = None) -> list[Finding]:
         """A finding for each item of the evidence, and then of the interventions."""
-        findings: list[Finding] = []
+        findings: list[Finding] | None = []
         if evidence is not None:
-            try:
-                codes = self._codes
-                findings = [codes[name][label] for name, label in evidence.items()]
-            except (KeyError, TypeError, AttributeError):
-                findings = [self._observe(*item) for item in items_of(evidence, "evidence")]
+            if self._codes is None:
+                self._codes = _core.Codes([(v.name, v.states) for v in self.variables])
+            findings = self._codes.of(evidence)
+        if findings is None:
+            findings = [self._observe(*item) for item in items_of(evidence, "evidence")]
         if do is not None:
             findings += [~self.code(*item) for item in items_of(do, "do")]
         return findings
@@ -53,8 +53,6 @@ class Codebook:
         variable, start = self.variables[number], self._starts[number]
         if isinstance(label, Likelihood | OneOf):
             raise ModelError(f"an intervention sets {name!r} to one state, not to {label!r}")
-        if variable.name not in self._codes:
-            self._codes[variable.name] = {s: start + p for s, p in variable.positions.items()}
         return start + variable.position(label)
 
     def _observe(self, name: object, seen: object) -> Finding:
@@ -64,9 +62,9 @@ class Codebook:
         return self.code(name, seen)
 
 
-def items_of(given: Mapping[Any, Any], what: str) -> list[tuple[Any, Any]]:
+def items_of(given: Evidence, what: str) -> list[tuple[Any, Any]]:
     """The items of a dict, or of something like one, such as a frame's row."""
-    if not hasattr(given, "items"):
+    if given is None or not hasattr(given, "items"):
         raise DataError(f"{what} must be a dict from names to states, not {given!r}")
     return list(given.items())
 

@@ -88,10 +88,10 @@ class NetworkClassifier(Classifier):
 
     def _column(self, name: Name, frame: Frame, column: Name) -> Column:
         if isinstance(node := self._network[name], Gaussian):
-            values, means = frame.numbers(column), np.ravel(node.intercept)
+            values, lines = frame.numbers(column), node._lines().tolist()
             # A feature that was constant says nothing, but its huge terms would drown the others.
-            is_mute = (means == means[0]).all() and not np.ptp(node.variance)
-            return np.full(frame.rows, means[0]) if is_mute else values
+            is_mute = lines.count(lines[0]) == len(lines)
+            return np.full(frame.rows, lines[0][0]) if is_mute else values
         variable, rows = node._variable, slice(0, frame.rows)
         if variable.bins is not None or frame.kind(column) not in _NUMERIC:
             return Coded(

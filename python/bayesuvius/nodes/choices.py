@@ -37,8 +37,9 @@ class Softmax(Linear, Choice):
         if not self.inputs:
             raise ModelError(f"{name!r} needs a continuous parent; without one, use a bv.Table")
         # One number for all the states would cancel, and so be ignored in silence.
-        for subject, values, keys in self._terms:
+        for index, (values, keys) in enumerate(self._terms):
             if values.ndim == (keys is not None) and values.any():
+                subject = self._subject(index)
                 raise ModelError(f"{subject} needs a number for each state, such as [0, w]")
 
     def _shape(self) -> tuple[int, ...]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
+from bayesuvius.arrays import Floats
 from bayesuvius.errors import ModelError
 from bayesuvius.labels import Label, Name, Names, printable
 from bayesuvius.nodes.linear import Continuous, Linear, Parameter
@@ -30,6 +31,17 @@ class Gaussian(Linear):
     ) -> None:
         super().__init__(name, [0], [intercept, variance], weights, given)
         self._variable = Continuous(name)
+
+    @classmethod
+    def _of(
+        cls, name: Name, given: tuple[Name, ...], inputs: tuple[Name, ...], parameters: Floats
+    ) -> Self:
+        """From parameters that are known to be valid, read-only, and laid out as when bound."""
+        node = cls.__new__(cls)
+        node._variable, node._miss = Continuous(name), 0.0
+        node._given, node._parents = given, given + inputs
+        node._lay_out(parameters)
+        return node
 
     @property
     def states(self) -> tuple[Label, ...]:

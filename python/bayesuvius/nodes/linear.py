@@ -51,7 +51,6 @@ class Continuous(Variable):
 class _Term(NamedTuple):
     """A parameter as it was given."""
 
-    subject: str
     values: Floats
     keys: tuple[Any, ...] | None
 
@@ -105,10 +104,9 @@ class Linear(Mixed):
         by_parent = {} if weights is None else dict(weights.items())
         self._given = tuple(several(given, ()))
         super().__init__(name, states, [*self._given, *by_parent])
-        nouns = [*self._LEADING, *(f"weight of {parent!r}" for parent in by_parent)]
         self._terms = [
-            self._term(f"in {name!r}, the {noun}", value)
-            for noun, value in zip(nouns, [*leading, *by_parent.values()], strict=True)
+            self._term(self._subject(index), value)
+            for index, value in enumerate([*leading, *by_parent.values()])
         ]
         if "variance" in self._LEADING and _core.first_invalid(self._terms[1].values) is not None:
             raise ModelError(f"in {name!r}, the variance must not be negative")
@@ -128,7 +126,7 @@ class Linear(Mixed):
             raise ModelError(f"{subject} must be finite, not {given!r}")
         if keyed is not None and not self._given:
             raise ModelError(f"{subject} is a dict by states; name their variables with given=")
-        return _Term(subject, frozen(values), None if keyed is None else tuple(keyed))
+        return _Term(frozen(values), None if keyed is None else tuple(keyed))
 
     def _unlabelled(self, subject: str, given: Any) -> Any:
         """A series, a frame or a factor as a dict by the states of `given`, or as one value."""
@@ -155,13 +153,13 @@ class Linear(Mixed):
             require_table(self.name, [*sizes, len(self._terms), *shape])
         parameters = np.empty((*sizes, len(self._terms), *shape))
         by_term = parameters.transpose(len(sizes), *range(len(sizes)), *range(-len(shape), 0))
-        for index, (subject, values, keys) in enumerate(self._terms):
+        for index, (values, keys) in enumerate(self._terms):
             if keys is not None:
                 values = values[row_order(self.name, keys, given)].reshape(sizes + values.shape[1:])
             if values.shape not in ((), shape, sizes + shape):
                 raise ModelError(
-                    f"{subject} has shape {values.shape}; with given={list(self._given)!r} it "
-                    f"needs {sizes + shape or 'one number'}"
+                    f"{self._subject(index)} has shape {values.shape}; with "
+                    f"given={list(self._given)!r} it needs {sizes + shape or 'one number'}"
                 )
             by_term[index] = values
         return frozen(parameters)
@@ -176,15 +174,26 @@ class Linear(Mixed):
                 raise ModelError(
                     f"the {kind} parent {parent.name!r} of {self.name!r} belongs in {place}"
                 )
-        if not self._given:
+        given = parents[: len(self._given)]
+        sizes = tuple(len(parent.states) for parent in given)
+        if self._parameters is not None and self._parameters.shape[: len(sizes)] == sizes:
             return self
         bound = copy(self)
-        bound._parameters = self._stacked(parents[: len(self._given)])
-        bound._terms = [
-            _Term(term.subject, np.take(bound._parameters, index, len(self._given)), None)
-            for index, term in enumerate(self._terms)
-        ]
+        bound._lay_out(self._stacked(given))
         return bound
+
+    def _lay_out(self, parameters: Floats) -> None:
+        self._parameters, before = parameters, (slice(None),) * len(self._given)
+        self._terms = [
+            _Term(parameters[*before, index, ...], None)
+            for index in range(parameters.shape[len(before)])
+        ]
+
+    def _subject(self, index: int) -> str:
+        """A parameter, for a message."""
+        place = index - len(self._LEADING)
+        noun = self._LEADING[index] if place < 0 else f"weight of {self.inputs[place]!r}"
+        return f"in {self.name!r}, the {noun}"
 
     @property
     def intercept(self) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -217,19 +218,27 @@ class Gaussian(Emission):
     def log_likelihoods(self, seen: NDArray[Any]) -> Floats:
         """The log-density of the components that are present."""
         out = room("the likelihoods", len(seen), len(self))
-        if np.isnan(seen).any():
-            out.fill(0)
+        if not np.isnan(seen).any():
+            core.gaussian_log_densities(np.ascontiguousarray(seen), *self._whole, out)
+            return out
+        out.fill(0)
         for steps, present in sequences.gap_patterns(seen):
-            roots = np.linalg.cholesky(self._matrices[:, present][:, :, present])
-            peaks = -np.log(np.diagonal(roots, axis1=1, axis2=2) * math.tau**0.5).sum(axis=1)
-            whole = isinstance(steps, slice)
-            given = seen if whole else seen[steps][:, present], self._centres[:, present]
-            readings, centres, whiteners = map(np.ascontiguousarray, (*given, np.linalg.inv(roots)))
-            part = out if whole else np.empty((len(readings), len(self)))
-            core.gaussian_log_densities(readings, centres, whiteners, peaks, part)
-            if not whole:
-                out[steps] = part
+            readings = np.ascontiguousarray(seen[steps][:, present])
+            part = np.empty((len(readings), len(self)))
+            core.gaussian_log_densities(readings, *self._densities(present), part)
+            out[steps] = part
         return out
+
+    @cached_property
+    def _whole(self) -> tuple[Floats, Floats, Floats]:
+        return self._densities(slice(None))
+
+    def _densities(self, present: Any) -> tuple[Floats, Floats, Floats]:
+        """Over some components: each state's mean, its whitening matrix, and its peak."""
+        roots = np.linalg.cholesky(self._matrices[:, present][:, :, present])
+        peaks = -np.log(np.diagonal(roots, axis1=1, axis2=2) * math.tau**0.5).sum(axis=1)
+        centres = np.ascontiguousarray(self._centres[:, present])
+        return centres, np.ascontiguousarray(np.linalg.inv(roots)), peaks
 
     def refit(self, seen: NDArray[Any], weights: Floats) -> Gaussian:
         """Weighted means and covariances. A missing component counts by its expectation."""

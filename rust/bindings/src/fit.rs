@@ -5,9 +5,9 @@ pub mod fit {
     use bayesuvius_core::control::Control;
     use bayesuvius_core::error::Result;
     use bayesuvius_core::fit::counts::{Codes, Columns};
-    use bayesuvius_core::fit::{distinct, gaussian, moments};
+    use bayesuvius_core::fit::{columns, distinct, gaussian, moments};
     use bayesuvius_core::memory;
-    use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray1};
+    use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray1};
     use pyo3::prelude::*;
 
     use crate::runtime::run;
@@ -49,6 +49,40 @@ pub mod fit {
             Ok(distinct::few_values(values, most, &mut codes).map(|found| (found, codes)))
         })?;
         Ok(found.map(|(found, codes)| (found, codes.into_pyarray(py))))
+    }
+
+    /// Both are flat arrays of one unsigned type, whose bits may stand for anything.
+    #[pyfunction]
+    fn transpose(matrix: &Bound<PyAny>, width: usize, out: &Bound<PyAny>) -> PyResult<()> {
+        fn of<T: Element + Copy>(
+            matrix: &Bound<PyAny>,
+            width: usize,
+            out: &Bound<PyAny>,
+        ) -> PyResult<()> {
+            let (cells, mut lines): (PyReadonlyArray1<T>, PyReadwriteArray1<T>) =
+                (matrix.extract()?, out.extract()?);
+            let (cells, lines) = (cells.as_slice()?, lines.as_slice_mut()?);
+            run(out.py(), None, |control| columns::transpose(cells, width, lines, control))
+        }
+        match matrix.getattr("itemsize")?.extract()? {
+            1 => of::<u8>(matrix, width, out),
+            2 => of::<u16>(matrix, width, out),
+            4 => of::<u32>(matrix, width, out),
+            _ => of::<u64>(matrix, width, out),
+        }
+    }
+
+    /// Three numbers for each column and its centre, end to end.
+    #[pyfunction]
+    fn column_sums<'py>(
+        py: Python<'py>,
+        given: Vec<(Floats, f64)>,
+        weights: Option<Floats>,
+    ) -> PyResult<Vector<'py>> {
+        let given = given.iter().map(|(values, centre)| Ok((values.as_slice()?, *centre)));
+        let (given, weights) = (given.collect::<PyResult<Vec<_>>>()?, optional(&weights)?);
+        let found = run(py, None, |control| columns::sums(&given, weights, control))?;
+        Ok(found.into_flattened().into_pyarray(py))
     }
 
     #[pyfunction]

@@ -3,6 +3,7 @@
 mod approx;
 mod arrays;
 mod causal;
+mod codes;
 mod coding;
 mod effects;
 mod engine;
@@ -28,6 +29,8 @@ mod _core {
     #[expect(non_upper_case_globals, reason = "Python fixes the name")]
     const __version__: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_export]
+    use crate::codes::Codes;
     #[pymodule_export]
     use crate::engine::{Engine, split_factors};
     #[pymodule_export]

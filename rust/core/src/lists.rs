@@ -44,6 +44,10 @@ impl<T> Lists<T> {
         &self.items
     }
 
+    pub fn items_mut(&mut self) -> &mut [T] {
+        &mut self.items
+    }
+
     /// Where a list lies in [`items`](Self::items).
     #[inline]
     pub fn span(&self, list: usize) -> std::ops::Range<usize> {

@@ -10,6 +10,7 @@ import numpy as np
 from bayesuvius._core import effects as core
 from bayesuvius.data import Coded
 from bayesuvius.data.summaries import Summary
+from bayesuvius.data.vectors import example_rows
 from bayesuvius.effects.potential.study import TARGETS, Estimate, Study
 from bayesuvius.labels import Name
 
@@ -39,13 +40,10 @@ def _strata(study: Study) -> tuple[Any, _Descriptions]:
         if count > rows:
             distinct, codes = np.unique(codes, return_inverse=True)
             count = len(distinct)
-    examples = np.full(count, -1)
-    # The first rows often have every stratum.
-    for some in (codes[: 64 * count], codes):
-        examples[some] = np.arange(len(some))
-        if (used := examples >= 0).all():
-            return codes, _Descriptions(columns, examples)
-    return (used.cumsum() - 1)[codes], _Descriptions(columns, examples[used])
+    examples = example_rows(codes, count)
+    if not (used := examples >= 0).all():
+        codes = (used.cumsum() - 1)[codes]
+    return codes, _Descriptions(columns, examples[used])
 
 
 def stratify(study: Study, estimand: str, *, trim: float | None) -> tuple[Study, Estimate, Summary]:

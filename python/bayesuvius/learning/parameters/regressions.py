@@ -14,10 +14,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesuvius._core.fit import column_sums
 from bayesuvius._runtime import require_memory
-from bayesuvius.arrays import Floats
+from bayesuvius.arrays import Floats, finite
 from bayesuvius.errors import DataError
-from bayesuvius.labels import Name
+from bayesuvius.labels import Name, listing
 from bayesuvius.learning.dataset import Dataset
 from bayesuvius.nodes import Gaussian, Node
 
@@ -52,9 +53,9 @@ def units_of(dataset: Dataset) -> Units:
     """Means and standard deviations, or what serves where there are none."""
     if not dataset.numbers:
         return {}
-    counts, sums = dataset.total(_sums, None)
+    counts, sums, _ = dataset.total(_sums, np.zeros(len(dataset.numbers)))
     centres = sums / counts.clip(1)
-    spreads = np.sqrt(dataset.total(_sums, centres)[1] / counts.clip(1))
+    spreads = np.sqrt(dataset.total(_sums, centres)[2] / counts.clip(1))
     units = {}
     for name, centre, spread in zip(
         dataset.numbers, centres.tolist(), spreads.tolist(), strict=True
@@ -68,18 +69,13 @@ def units_of(dataset: Dataset) -> Units:
     return units
 
 
-def _sums(dataset: Dataset, centres: Floats | None) -> Floats:
-    """Each column's count, and the sum of its values or of their squared distances from centres."""
-    sums, weights = np.zeros((2, len(dataset.numbers))), dataset.weights
-    # A row of no weight may hold a wild value, which must not set the scale.
-    rows = slice(None) if weights is None or weights.all() else weights > 0
-    with np.errstate(over="ignore", invalid="ignore"):
-        for place, (name, values) in enumerate(dataset.numbers.items()):
-            own = values[rows]
-            own = own[~np.isnan(own)] if name in dataset.gaps else own
-            own = own if centres is None else own - centres[place]
-            sums[:, place] = len(own), own.sum() if centres is None else np.einsum("i,i", own, own)
-    return sums
+def _sums(dataset: Dataset, centres: Floats) -> Floats:
+    """Each column's count, and the sums of its distances from a centre and of their squares.
+
+    A row of no weight may hold a wild value, which must not set the scale.
+    """
+    columns = list(zip(dataset.numbers.values(), centres.tolist(), strict=True))
+    return column_sums(columns, dataset.weights).reshape(-1, 3).T
 
 
 class Regressions:
@@ -96,6 +92,8 @@ class Regressions:
         self.are_deviations = np.zeros(self.ends[-1], dtype=bool)
         for own in self._split(self.are_deviations):
             own[:, -1] = True
+        groups = (list(group) for _, group in groupby(self.members, key=lambda m: m.width))
+        self._groups = [(own, np.array([member.cases for member in own])) for own in groups]
 
     def _split(self, parameters: NDArray[Any]) -> list[NDArray[Any]]:
         parts = zip(self.members, self.ends, self.ends[1:], strict=False)
@@ -119,7 +117,7 @@ class Regressions:
                 past[name] = max(past[name], (squares, sums[0]))
         centres = np.array([self.units[name][0] for name in dataset.numbers])
         units = dict(self.units)
-        for name, count, squares in zip(
+        for name, count, _, squares in zip(
             dataset.numbers, *dataset.total(_sums, centres), strict=True
         ):
             (centre, scale), (before, rows) = units[name], past[name]
@@ -138,18 +136,23 @@ class Regressions:
     def nodes(self, parameters: Floats) -> dict[Name, Node]:
         """The nodes that have these parameters."""
         nodes: dict[Name, Node] = {}
-        for member, own in zip(self.members, self._split(parameters), strict=True):
-            centres, scales, centre, scale = self._units(member)
-            weights = scale * own[:, 1:-1] / scales
-            nodes[member.name] = Gaussian(
-                member.name,
-                intercept=(centre + scale * own[:, 0] - weights @ centres).reshape(member.shape),
-                weights={
-                    n: weights[:, i].reshape(member.shape) for i, n in enumerate(member.inputs)
-                },
-                variance=((scale * own[:, -1]) ** 2).reshape(member.shape),
-                given=list(member.given),
-            )
+        end = 0
+        for members, cases in self._groups:
+            start, end = end, end + int(cases.sum()) * members[0].width
+            own = parameters[start:end].reshape(-1, members[0].width)
+            units = [[self.units[name] for name in (*m.inputs, m.name)] for m in members]
+            centres, scales = np.array(units).repeat(cases, axis=0).transpose(2, 0, 1)
+            lines, scale = np.empty_like(own), scales[:, -1]
+            lines[:, 2:] = weights = scale[:, None] * own[:, 1:-1] / scales[:, :-1]
+            lines[:, 0] = centres[:, -1] + scale * own[:, 0] - np.vecdot(weights, centres[:, :-1])
+            lines[:, 1] = (scale * own[:, -1]) ** 2
+            lines, last = finite(lines, f"the fit of {listing([m.name for m in members])}"), 0
+            for member in members:
+                first, last = last, last + member.cases
+                laid_out = lines[first:last].reshape(*member.shape, -1)
+                nodes[member.name] = Gaussian._of(
+                    member.name, member.given, member.inputs, laid_out
+                )
         return nodes
 
     def parameters_of(self, nodes: Mapping[Name, Node]) -> Floats:
@@ -177,13 +180,13 @@ class Regressions:
                 own[:, :-1] = rng.normal(scale=0.7, size=own[:, :-1].shape)
         return parameters
 
-    def _stacks(self, moments: Floats) -> Iterator[tuple[list[Regression], Floats]]:
+    def _stacks(self, moments: Floats) -> Iterator[tuple[list[Regression], NDArray[Any], Floats]]:
         end = 0
-        for width, group in groupby(self.members, key=lambda member: member.width):
-            members = list(group)
-            start, end = end, end + sum(member.cases for member in members) * width**2
+        for members, cases in self._groups:
+            width = members[0].width
+            start, end = end, end + int(cases.sum()) * width**2
             lower = moments[start:end].reshape(-1, width, width)
-            yield members, lower + np.tril(lower, -1).mT
+            yield members, cases, lower + np.tril(lower, -1).mT
 
     def solve(
         self, moments: Floats, smoothed: Collection[Name], rng: np.random.Generator | None = None
@@ -194,8 +197,7 @@ class Regressions:
         row's worth of each variance, in the nodes that are `smoothed`, as far as is plausible.
         """
         solved = [np.zeros(0)]
-        for members, squares in self._stacks(moments):
-            cases = np.array([member.cases for member in members])
+        for members, cases, squares in self._stacks(moments):
             starts, unknowns = cases.cumsum() - cases, squares.shape[1] - 1
             pooled = np.add.reduceat(squares, starts)
             weights, root = _least_squares(pooled, np.zeros((len(members), unknowns)))
@@ -222,10 +224,10 @@ class Regressions:
     def log_likelihood(self, moments: Floats, parameters: Floats) -> float:
         """Of the rows that these moments sum up."""
         total, end = 0.0, 0
-        for members, squares in self._stacks(moments):
+        for members, cases, squares in self._stacks(moments):
             start, end = end, end + squares[:, 0].size
             own = parameters[start:end].reshape(len(squares), -1)
-            scales = np.repeat([self.units[m.name][1] for m in members], [m.cases for m in members])
+            scales = np.repeat([self.units[m.name][1] for m in members], cases)
             total -= float(_squared_errors(squares, own[:, :-1]) @ own[:, -1] ** -2) / 2
             total -= float(squares[:, 0, 0] @ np.log(own[:, -1] * scales * math.sqrt(math.tau)))
         return total

@@ -178,16 +178,10 @@ impl<A: Algebra> Loops<'_, '_, A> {
         Ok(Beliefs { iterations, residual, damping: self.damping, ..Beliefs::default() })
     }
 
-    #[inline(always)]
-    fn drift(&self, table: u32) -> f64 {
-        let scope = &self.propagation.model.scopes[table as usize];
-        scope.iter().map(|&variable| self.propagation.drift[variable as usize]).sum()
-    }
-
     /// How far a table's variables have moved since it was updated.
     #[inline(always)]
     fn pending(&self, table: u32) -> f64 {
-        self.drift(table) - self.seen[table as usize]
+        self.propagation.drift(table) - self.seen[table as usize]
     }
 
     /// Returns the change that an undamped step would have made.
@@ -197,7 +191,7 @@ impl<A: Algebra> Loops<'_, '_, A> {
         if self.damping > 0.0 {
             change /= 1.0 - self.damping;
         }
-        self.seen[table as usize] = self.drift(table) - self.damping * change;
+        self.seen[table as usize] = self.propagation.drift(table) - self.damping * change;
         Ok(change)
     }
 

@@ -22,6 +22,17 @@ const SMALLEST_LOG: f64 = -1e9;
 /// A state with a lower log-belief than this has a probability that rounds to zero.
 const NEGLIGIBLE_LOG: f64 = -745.0;
 
+/// All that an update reads of a table over two binary variables. In a large grid, following the
+/// model's own lists would take longer than the arithmetic.
+#[derive(Clone, Copy)]
+struct BinaryPair {
+    cells: [f64; 4],
+    variables: [u32; 2],
+    /// Where its variables' beliefs start, and its messages.
+    beliefs: [usize; 2],
+    messages: usize,
+}
+
 pub struct Propagation<'a, A> {
     pub model: &'a Model,
     /// The model's cells, or their logarithms.
@@ -31,7 +42,9 @@ pub struct Propagation<'a, A> {
     /// Laid out as [`Model::states`].
     beliefs: Vec<f64>,
     /// The sum of all the changes to each variable's belief.
-    pub drift: Vec<f64>,
+    drift: Vec<f64>,
+    /// By table, in plain numbers only.
+    pairs: Vec<Option<BinaryPair>>,
     /// The size of each axis, laid out as the model's scopes.
     sizes: Vec<usize>,
     buffer: Vec<f64>,
@@ -55,8 +68,21 @@ impl<'a, A: Algebra> Propagation<'a, A> {
         let mut beliefs = Vec::with_capacity(model.state_count());
         (0..model.variable_count() as u32).for_each(|variable| beliefs.extend(uniform(&variable)));
         let cells = model.cells.items();
+        let pair = |table: usize| {
+            let variables: [u32; 2] = model.scopes[table].try_into().ok()?;
+            let cells = model.cells[table].try_into().ok().filter(|_| !A::LOGARITHMIC)?;
+            let (beliefs, messages) =
+                (variables.map(|v| model.states(v).start), messages.span(table).start);
+            (model.size(variables[0]) == 2).then_some(BinaryPair {
+                cells,
+                variables,
+                beliefs,
+                messages,
+            })
+        };
         Self {
             model,
+            pairs: (0..model.scopes.len()).map(pair).collect(),
             cells: match A::LOGARITHMIC {
                 true => cells.iter().map(|cell| cell.ln()).collect(),
                 false => cells.into(),
@@ -78,23 +104,35 @@ impl<'a, A: Algebra> Propagation<'a, A> {
     #[inline(always)]
     pub fn update(&mut self, table: u32, damping: f64, control: &Control) -> Result<f64> {
         let table = table as usize;
+        if let Some(pair) = self.pairs[table] {
+            control.advance(24)?;
+            return self.update_binary_pair(pair, damping);
+        }
         let work = if A::LOGARITHMIC { 16 } else { 2 };
         control.advance(work * (self.model.cells.span(table).len() + 8))?;
         // With the sizes known, the commonest shapes compile to straight-line code.
         match self.sizes[self.model.scopes.span(table)] {
             [2] => self.update_shaped(table, &[2], &mut [0.0; 4], damping),
-            [2, 2] if !A::LOGARITHMIC => self.update_binary_pair(table, damping),
-            [2, 2] => self.update_shaped(table, &[2, 2], &mut [0.0; 8], damping),
+            [2, 2] if A::LOGARITHMIC => self.update_shaped(table, &[2, 2], &mut [0.0; 8], damping),
             _ => self.update_any(table, damping),
+        }
+    }
+
+    /// The sum of all the changes to the beliefs of a table's variables.
+    #[inline(always)]
+    pub fn drift(&self, table: u32) -> f64 {
+        let of = |&variable: &u32| self.drift[variable as usize];
+        match &self.pairs[table as usize] {
+            Some(BinaryPair { variables: [first, second], .. }) => of(first) + of(second),
+            None => self.model.scopes[table as usize].iter().map(of).sum(),
         }
     }
 
     /// Divisions are most of the cost here, and with two states cross-multiplying avoids half.
     #[inline(always)]
-    fn update_binary_pair(&mut self, table: usize, damping: f64) -> Result<f64> {
-        let (model, messages) = (self.model, &mut self.messages[table][..4]);
-        let (scope, cells) = (&model.scopes[table][..2], &self.cells[model.cells.span(table)][..4]);
-        let starts = [model.states(scope[0]).start, model.states(scope[1]).start];
+    fn update_binary_pair(&mut self, pair: BinaryPair, damping: f64) -> Result<f64> {
+        let BinaryPair { cells, variables, beliefs: starts, messages } = pair;
+        let messages = &mut self.messages.items_mut()[messages..][..4];
         let receive = |side: usize| {
             let belief = &self.beliefs[starts[side]..][..2];
             [belief[0] * messages[2 * side + 1], belief[1] * messages[2 * side]]
@@ -120,7 +158,7 @@ impl<'a, A: Algebra> Propagation<'a, A> {
             for value in [first, second, old[0], old[1], now[0], now[1]] {
                 in_range &= value >= SMALLEST;
             }
-            self.drift[scope[side] as usize] += change;
+            self.drift[variables[side] as usize] += change;
             largest = MaxSum::plus(largest, change);
         }
         if in_range { Ok(largest) } else { Err(Error::OutOfRange) }

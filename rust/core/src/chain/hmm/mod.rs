@@ -12,6 +12,7 @@ mod viterbi;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use self::emission::Likelihoods;
 use self::scaled::{LEAST_LIKELIHOOD, LEAST_TRANSITION};
 use super::row::{padded, with_row};
 use crate::control::Control;
@@ -116,7 +117,7 @@ impl Hmm {
 
     /// Writes each step's belief unless `out` is empty, and returns the log-likelihood.
     pub fn filter(&self, seen: Observations, out: &mut [f64], control: &Control) -> Result<f64> {
-        match self.scaled_forward(seen, out, control) {
+        match self.scaled_forward(seen.into(), out, control) {
             Err(Error::OutOfRange) => {}
             outcome => return outcome,
         }
@@ -133,8 +134,9 @@ impl Hmm {
         mut pairs: Pairs,
         control: &Control,
     ) -> Result<f64> {
-        let scaled = self.scaled_forward(seen, out, control).and_then(|log_likelihood| {
-            with_row!(self.states, R => self.backward::<R>(seen, out, &mut pairs, control))?;
+        let scaled = self.with_ready_rows(seen, control, |given| {
+            let log_likelihood = self.scaled_forward(given, out, control)?;
+            with_row!(self.states, R => self.backward::<R>(given, out, &mut pairs, control))?;
             Ok(log_likelihood)
         });
         if scaled != Err(Error::OutOfRange) {
@@ -157,7 +159,8 @@ impl Hmm {
     ) -> Result<f64> {
         let (states, steps, width) = (self.states, self.steps(seen), padded(self.states));
         let mut beliefs = crate::memory::filled(0.0, (steps * states) as f64, control)?;
-        let (log_likelihood, plain) = match self.scaled_forward(seen, &mut beliefs, control) {
+        let (log_likelihood, plain) = match self.scaled_forward(seen.into(), &mut beliefs, control)
+        {
             Err(Error::OutOfRange) => {
                 (self.log_forward(seen, None, &mut beliefs, control)?.0, false)
             }
@@ -194,13 +197,13 @@ impl Hmm {
 
     fn scaled_forward(
         &self,
-        seen: Observations,
+        given: Likelihoods,
         out: &mut [f64],
         control: &Control,
     ) -> Result<f64> {
         if !self.moderate {
             return Err(Error::OutOfRange);
         }
-        with_row!(self.states, R => self.forward::<R>(seen, out, control))
+        with_row!(self.states, R => self.forward::<R>(given, out, control))
     }
 }

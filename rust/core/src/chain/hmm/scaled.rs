@@ -4,8 +4,8 @@
 //! of the chain of dependent operations. The three limits below multiply to more than the least
 //! normal float, so a zero is a true zero; a cell below its limit gives `OutOfRange`.
 
-use super::emission::blocks;
-use super::{Hmm, Observations, Pairs};
+use super::emission::{Likelihoods, blocks};
+use super::{Hmm, Pairs};
 use crate::chain::row::{Row, TILE, merge};
 use crate::control::Control;
 use crate::error::{Error, Result};
@@ -70,7 +70,7 @@ impl Hmm {
     #[inline(always)]
     pub(super) fn forward<R: Row>(
         &self,
-        seen: Observations,
+        given: Likelihoods,
         out: &mut [f64],
         control: &Control,
     ) -> Result<f64> {
@@ -79,8 +79,8 @@ impl Hmm {
         message.merge(&self.plain.initial, |_, initial| initial);
         let matrix = &self.plain.transition[..states * width];
         let (mut log_likelihood, mut total, mut start) = (0.0, 1.0, 0);
-        for steps in blocks(self.steps(seen)) {
-            let mut block = self.block::<R>(seen, steps, false, &mut buffer);
+        for steps in blocks(self.steps(given.seen)) {
+            let mut block = self.block::<R>(given, steps, false, &mut buffer);
             for &code in block.codes {
                 let row = &block.table[(code + 1) as usize * width..];
                 total = self.weigh(&mut message, row, &mut block.log_scale)?;
@@ -102,13 +102,13 @@ impl Hmm {
     #[inline(always)]
     pub(super) fn backward<R: Row>(
         &self,
-        seen: Observations,
+        given: Likelihoods,
         out: &mut [f64],
         pairs: &mut Pairs,
         control: &Control,
     ) -> Result<()> {
         let (states, width) = (R::count(self.states), R::width(self.states));
-        let (matrix, last) = (&self.plain.transposed[..states * width], self.steps(seen));
+        let (matrix, last) = (&self.plain.transposed[..states * width], self.steps(given.seen));
         // `later` is the next step's message, with its likelihoods.
         let (mut message, mut later) = (R::zeros(states), R::zeros(states));
         message.merge(&self.plain.symbols, |_, gap| gap);
@@ -116,7 +116,7 @@ impl Hmm {
         let summing = matches!(pairs, Pairs::Summed(_));
         let mut sums = vec![R::zeros(states); if summing { states } else { 0 }];
         for steps in blocks(last).rev() {
-            let block = self.block::<R>(seen, steps.clone(), false, &mut buffer);
+            let block = self.block::<R>(given, steps.clone(), false, &mut buffer);
             for index in (0..block.codes.len()).rev() {
                 let (step, code) = (steps.start + index, block.codes[index]);
                 let belief = &mut out[step * states..][..states];

@@ -104,7 +104,7 @@ impl Hmm {
         let (mut log_weight, mut start) = (0.0, 0);
         let level = Level::current();
         for steps in blocks(path.len()) {
-            let block = self.block::<R>(seen, steps, true, &mut buffer);
+            let block = self.block::<R>(seen.into(), steps, true, &mut buffer);
             for &code in block.codes {
                 let origins = &mut origins[start..][..width];
                 start += width;

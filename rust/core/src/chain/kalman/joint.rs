@@ -1,7 +1,10 @@
 //! Gaussian variables as weighted sums of independent sources, which no rounding can give a
 //! negative variance. Conditioning is weighted Gram-Schmidt (Thornton and Bierman, 1975).
 
-use crate::chain::row::{Row, merge};
+use std::ops::Range;
+
+use super::windows::{GRAIN, is_narrow, subtract, weighted_sum};
+use crate::chain::row::Row;
 use crate::control::Control;
 use crate::error::Result;
 
@@ -25,6 +28,13 @@ impl<R: Row> Source<R> {
     }
 }
 
+impl<R> AsMut<R> for Source<R> {
+    #[inline(always)]
+    fn as_mut(&mut self) -> &mut R {
+        &mut self.weights
+    }
+}
+
 /// Lets Ctrl-C in within a step, which with many variables takes seconds.
 #[inline(always)]
 pub fn pause<R: Row>(control: &Control) -> Result<()> {
@@ -34,10 +44,9 @@ pub fn pause<R: Row>(control: &Control) -> Result<()> {
 /// `Σ vector[i] × columns[i]`.
 #[inline(always)]
 pub fn combine<R: Row>(columns: &[R], vector: &[f64]) -> R {
-    let mut sum = R::filled(0.0, columns[0].as_ref().len());
-    for index in 0..columns.len() {
-        sum.add_scaled(vector[index], columns[index].as_ref());
-    }
+    let width = columns[0].as_ref().len();
+    let mut sum = R::filled(0.0, width);
+    weighted_sum(vector.iter().copied().zip(columns), 0..width, &mut sum);
     sum
 }
 
@@ -73,59 +82,36 @@ pub fn rounding<R: Row>(sources: &[Source<R>], variables: usize) -> R {
     variances
 }
 
-/// Takes one variable out of the sources, and returns it as a source of its own: its variance,
-/// and every variable's regression on it. With a variance up to `floor` it is a constant.
-/// Only the first `live` variables are kept up.
+/// Takes the first of the `waiting` variables out of the sources, and returns it as a source of its
+/// own: its variance, and the others' regressions on it. With a variance up to `floor` it is a
+/// constant. Only the waiting variables and the first `kept` are kept up.
 #[inline(always)]
 pub fn extract<R: Row>(
     sources: &mut [Source<R>],
-    variable: usize,
-    live: usize,
+    kept: usize,
+    waiting: Range<usize>,
     floor: f64,
 ) -> Source<R> {
-    // Each branch has its own constant width.
-    if R::WIDTH >= 16 && live <= R::WIDTH / 2 {
-        extract_within(sources, variable, R::WIDTH / 2, floor)
-    } else {
-        extract_within(sources, variable, R::width(live), floor)
+    let (variable, mut slopes) = (waiting.start, R::zeros(waiting.end));
+    // What the windows over the waiting variables leave of the kept ones.
+    let before = 0..kept.min(variable / GRAIN * GRAIN);
+    let parts = [before, waiting];
+    let terms = sources.iter().map(|s| (s.variance * s.weights.as_ref()[variable], &s.weights));
+    for cells in parts.iter().skip(usize::from(is_narrow::<R>())) {
+        weighted_sum(terms.clone(), cells.clone(), &mut slopes);
     }
-}
-
-#[inline(always)]
-fn extract_within<R: Row>(
-    sources: &mut [Source<R>],
-    variable: usize,
-    width: usize,
-    floor: f64,
-) -> Source<R> {
-    let mut slopes = R::filled(0.0, width);
-    let mut variance = 0.0;
-    for source in sources.iter() {
-        let own = source.weights.as_ref()[variable];
-        let scale = source.variance * own;
-        merge(slopes.as_mut(), source.weights.as_ref(), width, |sum, cell| sum + scale * cell);
-        variance += source.variance * own * own;
-    }
+    let variance = slopes.as_ref()[variable];
     if variance <= floor.max(f64::MIN_POSITIVE) {
         sources.iter_mut().for_each(|source| source.weights.as_mut()[variable] = 0.0);
         slopes.scale(0.0);
         return Source { variance: 0.0, weights: slopes };
     }
     // A division makes the variable's own slope exactly one, so nothing of it is left behind.
-    for slope in &mut slopes.as_mut()[..width] {
+    for slope in slopes.as_mut() {
         *slope /= variance;
     }
-    for source in sources {
-        let own = source.weights.as_ref()[variable];
-        let (eights, rest) = source.weights.as_mut()[..width].as_chunks_mut::<8>();
-        let (slopes, last_slopes) = slopes.as_ref()[..width].as_chunks::<8>();
-        for (eight, slopes) in eights.iter_mut().zip(slopes) {
-            // Through a copy, which the compiler knows to overlap nothing, and so vectorises.
-            let mut copy = *eight;
-            copy.add_scaled(-own, slopes);
-            *eight = copy;
-        }
-        merge(rest, last_slopes, rest.len(), |cell, slope| cell - own * slope);
+    for cells in parts.into_iter().skip(usize::from(is_narrow::<R>())) {
+        subtract(sources, variable, &slopes, cells);
     }
     Source { variance, weights: slopes }
 }
@@ -141,7 +127,7 @@ pub fn renew<R: Row>(
     let (size, mut settled) = (state.len(), true);
     let tolerance = SETTLED * size as f64;
     for variable in 0..size {
-        let (new, old) = (extract(joint, variable, size, 0.0), &state[variable]);
+        let (new, old) = (extract(joint, 0, variable..size, 0.0), &state[variable]);
         settled = settled
             && (new.variance - old.variance).abs() <= tolerance * new.variance
             && (variable + 1..size).all(|other| {
@@ -158,11 +144,11 @@ pub fn renew<R: Row>(
 #[inline(always)]
 pub fn write_covariance<R: Row>(state: &[Source<R>], out: &mut [f64]) {
     let size = state.len();
+    let mut sums = R::zeros(size);
     for row in 0..size {
-        let mut sums = R::filled(0.0, state[0].weights.as_ref().len());
-        for Source { variance, weights } in &state[..=row] {
-            sums.add_scaled(variance * weights.as_ref()[row], weights.as_ref());
-        }
+        let terms =
+            state[..=row].iter().map(|s| (s.variance * s.weights.as_ref()[row], &s.weights));
+        weighted_sum(terms, row..size, &mut sums);
         for (column, &sum) in sums.as_ref()[..size].iter().enumerate().skip(row) {
             (out[row * size + column], out[column * size + row]) = (sum, sum);
         }

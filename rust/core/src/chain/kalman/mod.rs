@@ -5,12 +5,14 @@
 //! digits, only the means are computed, until a gap disturbs it.
 
 mod joint;
+mod windows;
 
 use std::f64::consts::TAU;
 
 use self::joint::{
     Source, combine, decompose, extract, pack, pause, renew, rounding, unpack, write_covariance,
 };
+use self::windows::weighted_sum;
 use super::row::{Row, with_row};
 use crate::control::Control;
 use crate::error::Result;
@@ -139,7 +141,7 @@ impl Kalman<'_> {
                     decompose(at(self.transition_cov, square, step), 0, &mut shocks);
                 }
                 if due[1] || due[2] {
-                    map_sources(&now, &shocks, &mut lifted);
+                    map_sources(&now, &shocks, variables, &mut lifted);
                 }
                 if due[3] {
                     decompose(
@@ -157,7 +159,7 @@ impl Kalman<'_> {
             let onward = if moves { &next } else { &now };
             if !(settled && same_gaps) {
                 let used = if moves { joint.len() } else { variables };
-                map_sources(onward, &state, &mut joint[..states]);
+                map_sources(onward, &state, variables, &mut joint[..states]);
                 joint[states..variables].clone_from_slice(&noises);
                 joint[variables..].clone_from_slice(&lifted);
                 log_normalizer =
@@ -237,40 +239,38 @@ impl Kalman<'_> {
             if varies != [false; 2] || *slot != *known {
                 known.copy_from_slice(slot);
                 unpack(slot, &mut filtered);
-                map_sources(&both, &filtered, &mut rest[..states]);
+                map_sources(&both, &filtered, variables, &mut rest[..states]);
                 rest[states..].clone_from_slice(&shocks);
                 let floors = floors(&rest, &shocks, states);
                 for (index, slope) in slopes.iter_mut().enumerate() {
                     *slope = extract(
                         &mut rest,
-                        states + index,
-                        variables,
+                        states,
+                        states + index..variables,
                         floors.as_ref()[states + index],
                     );
                     pause::<R>(control)?;
                 }
                 // Each slope is on a variable's residual; back substitution puts it on the variable.
                 for index in (0..states).rev() {
-                    let own = &slopes[index].weights;
-                    let mut column = own.clone();
-                    for (later, &by) in gain.iter().zip(&own.as_ref()[states..]).skip(index + 1) {
-                        column.add_scaled(-by, later.as_ref());
-                    }
-                    gain[index] = column;
+                    let (own, (column, later)) =
+                        (&slopes[index].weights, gain.split_at_mut(index + 1));
+                    let by = own.as_ref()[states + index + 1..].iter().copied();
+                    weighted_sum(by.zip(&*later), 0..states, &mut column[index]);
+                    column[index].merge(own.as_ref(), |through, own| own - through);
                     pause::<R>(control)?;
                 }
                 settled = false;
             }
             if !settled {
-                map_sources(&gain, &smoothed, &mut joint[..states]);
+                map_sources(&gain, &smoothed, states, &mut joint[..states]);
                 joint[states..].clone_from_slice(&rest);
                 for (row, out) in cross.chunks_exact_mut(states).enumerate() {
                     if !crossed.is_empty() {
-                        let mut sums = R::zeros(variables);
-                        for (own, next) in joint.iter().zip(&smoothed) {
-                            let by = own.variance * own.weights.as_ref()[row];
-                            sums.add_scaled(by, next.weights.as_ref());
-                        }
+                        let mut sums = R::zeros(states);
+                        let by = joint.iter().map(|own| own.variance * own.weights.as_ref()[row]);
+                        let next = smoothed.iter().map(|next| &next.weights);
+                        weighted_sum(by.zip(next), 0..states, &mut sums);
                         out.copy_from_slice(&sums.as_ref()[..states]);
                         pause::<R>(control)?;
                     }
@@ -300,13 +300,19 @@ impl Kalman<'_> {
     }
 }
 
-/// The same sources, with a matrix applied to their weights in the state.
+/// The same sources in the first so many `variables`, which a matrix makes of the state.
 #[inline(always)]
-fn map_sources<R: Row>(columns: &[R], sources: &[Source<R>], out: &mut [Source<R>]) {
+fn map_sources<R: Row>(
+    columns: &[R],
+    sources: &[Source<R>],
+    variables: usize,
+    out: &mut [Source<R>],
+) {
     for (index, (source, out)) in sources.iter().zip(out).enumerate() {
         // The sources are triangular.
-        let weights = combine(&columns[index..], &source.weights.as_ref()[index..]);
-        *out = Source { variance: source.variance, weights };
+        let terms = source.weights.as_ref()[index..].iter().copied().zip(&columns[index..]);
+        weighted_sum(terms, 0..variables, &mut out.weights);
+        out.variance = source.variance;
     }
 }
 
@@ -338,8 +344,8 @@ fn condition<R: Row>(
     for (sensor, gain) in gains.iter_mut().enumerate().filter(|&(sensor, _)| present[sensor]) {
         *gain = extract(
             joint,
-            states + sensor,
-            states + noises.len(),
+            states,
+            states + sensor..states + noises.len(),
             floors.as_ref()[states + sensor],
         );
         log_normalizer += if gain.variance > 0.0 { (TAU * gain.variance).ln() } else { 0.0 };
