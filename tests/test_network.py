@@ -212,3 +212,11 @@ def test_what_cannot_be_a_name_is_not_in_a_network():
     net = bv.BayesNet([RAIN])
     assert ["rain"] not in net
     assert ["rain"] not in net.graph
+
+
+def test_a_fitted_gaussian_node_is_checked_against_its_new_parent():
+    data = {"k": ["a", "b"] * 20, "x": np.random.default_rng(0).normal(size=40)}
+    node = bv.fit(bv.Graph([("k", "x")]), data, bins=None)["x"]
+    assert node == bv.Gaussian("x", node.intercept, variance=node.variance, given=["k"])
+    with pytest.raises(bv.ModelError, match=r"in 'x', the intercept has shape \(2,\)"):
+        bv.BayesNet([bv.Table("k", list("abc"), [0.2, 0.3, 0.5]), node])

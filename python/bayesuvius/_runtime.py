@@ -19,6 +19,7 @@ from bayesuvius.errors import ModelError, TooLarge
 
 _MOST_THREADS = 1024
 _PROGRESS_AFTER_SECONDS = 2
+_CELLS_OF_A_LONG_CALL = 1 << 20
 Item = TypeVar("Item")
 
 
@@ -79,12 +80,15 @@ def on_one_thread(function: Callable[..., Item], *arguments: Any) -> Item:
         _core.set_alone(before)
 
 
-def interruptibly(call: Callable[[], Item]) -> Item:
+def interruptibly(call: Callable[[], Item], cells: float = math.inf) -> Item:
     """The result of a library's long call that releases the GIL but does not look for Ctrl-C.
 
     After Ctrl-C it runs to its end unseen, so it must change nothing that is shared. Python's exit
-    waits for it: a daemon thread would have its memory freed under it, and crash.
+    waits for it: a daemon thread would have its memory freed under it, and crash. A call on few
+    `cells` is not worth a thread.
     """
+    if cells < _CELLS_OF_A_LONG_CALL:
+        return call()
     from concurrent.futures import ThreadPoolExecutor, wait
 
     pool = ThreadPoolExecutor(1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesuvius import display, plotting
-from bayesuvius._runtime import require_memory
+from bayesuvius._runtime import interruptibly, require_memory
 from bayesuvius.arrays import Floats, frozen
 from bayesuvius.data import Coded, new_frame
 from bayesuvius.data.vectors import (
@@ -245,7 +245,7 @@ def _experiment(
 
 def _running_sums(scores: Floats, columns: list[Any]) -> tuple[Floats, list[Floats]]:
     """Infinity and each different score, falling, and each column's sum over rows that reach it."""
-    order = np.argsort(scores)[::-1]
+    order = interruptibly(scores.argsort, len(scores))[::-1]
     falling = np.r_[np.inf, scores[order]]
     ends = np.r_[falling[1:] != falling[:-1], True]
     kept = slice(None) if ends.all() else np.flatnonzero(ends)

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import bayesuvius as bv
 from bayesuvius.data import Coded, frame_of
+from bayesuvius.data.array_frame import columns_of
 from bayesuvius.data.vectors import read_column, read_numbers
 
 COLUMNS = {
@@ -141,3 +142,11 @@ def test_a_masked_cell_is_a_gap():
 @pytest.mark.parametrize("series", [pd.Series, pl.Series])
 def test_a_databases_decimals_are_numbers(series):
     assert read_numbers(series([Decimal("1.5"), Decimal(2)]), "x").tolist() == [1.5, 2]
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int16, np.float32, ">f8", np.int64, np.longdouble])
+@pytest.mark.parametrize("shape", [(0, 3), (5, 1), (70_001, 9), (531, 1100)])
+def test_an_array_is_cut_into_its_own_columns(dtype, shape):
+    matrix = np.random.default_rng(0).integers(-99, 99, shape).astype(dtype)
+    for own in (matrix, matrix[::-2, 1:] if shape[1] > 1 else matrix):
+        assert_array_equal(columns_of(own), own.T, strict=True)

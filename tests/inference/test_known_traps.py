@@ -115,3 +115,20 @@ def test_a_model_with_no_variables_has_its_constants_as_its_total():
     model = bv.FactorGraph([bv.Factor({}, 2.0), bv.Factor({}, 3.0)])
     assert model.log_partition() == pytest.approx(math.log(6))
     assert model.marginals() == model.mpe() == {}
+
+
+def test_names_and_states_that_share_a_hash_are_told_apart():
+    assert hash(-1) == hash(-2)
+    net = bv.BayesNet(
+        [
+            bv.Table(-1, [-1, -2], [0.3, 0.7]),
+            bv.Table(-2, [-2, -1], [[0.9, 0.1], [0.2, 0.8]], [-1]),
+        ]
+    )
+    chances = {(-1, -1): 0.3, (-1, -2): 0.7, (-2, -2): 0.41, (-2, -1): 0.59}
+    for (name, state), chance in chances.items():
+        assert math.exp(net.log_evidence({name: state})) == pytest.approx(chance)
+    lone = bv.BayesNet([bv.Table(-1, [-1, 0], [0.3, 0.7])])
+    for evidence in ({-2: -1}, {-1: -2}):
+        with pytest.raises(bv.NotFound):
+            lone.log_evidence(evidence)

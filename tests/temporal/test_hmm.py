@@ -99,6 +99,19 @@ def test_log_likelihoods_of_any_range_lose_nothing(states, zeros, scale):
     )
 
 
+@pytest.mark.parametrize("memory_limit", ["auto", 4e6])
+def test_a_long_sequence_is_the_same_whether_or_not_its_rows_are_kept(memory_limit):
+    rng = np.random.default_rng(0)
+    means = np.arange(7.0)
+    model = HMM(rows(rng, 7), rows(rng, 7, 7), Gaussian(means, np.ones(7)))
+    seen = rng.normal(3, 2, 20_001)
+    likelihoods = stats.norm(means).logpdf(seen[:, None])
+    total, posterior, _ = in_logarithms(model, likelihoods)
+    bv.configure(memory_limit=memory_limit)
+    np.testing.assert_allclose(model.smooth(seen), posterior, atol=1e-8)
+    assert model.fit(seen, tolerance=1).report.trace[0] == pytest.approx(total, rel=1e-12)
+
+
 def test_a_state_comes_back_from_below_the_least_float():
     model = HMM([0.5, 0.5], np.eye(2), [[0.9, 0.1], [0.1, 0.9]])
     seen, stream = [0] * 400 + [1] * 400, model.stream()

@@ -63,7 +63,9 @@ def conditioned(model, readings, controls):
 
 
 @pytest.mark.parametrize(("varies", "rank"), [(False, None), (True, None), (False, 1)])
-@pytest.mark.parametrize(("n", "m"), [(1, 1), (2, 1), (1, 3), (4, 2), (5, 6), (9, 9)])
+@pytest.mark.parametrize(
+    ("n", "m"), [(1, 1), (2, 1), (1, 3), (4, 2), (5, 6), (9, 9), (21, 13), (37, 30)]
+)
 def test_every_query_equals_conditioning_the_joint(n, m, varies, rank):
     rng, steps = np.random.default_rng(n * m), 6
     model, controls = (

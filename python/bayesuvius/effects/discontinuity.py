@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesuvius._runtime import interruptibly
 from bayesuvius.arrays import Floats
 from bayesuvius.effects import plots
 from bayesuvius.effects.intervals import STRONG, WEAK, AndersonRubin, Inference, Student
@@ -164,7 +165,7 @@ def _without_dividing(
 
 def _sides(sample: Sample, cutoff: float, kernel: str) -> list[Side]:
     positions, name = sample.numbers("running variable"), repr(sample.name("running variable"))
-    order = positions.argsort()
+    order = interruptibly(positions.argsort, len(positions))
     signed = positions[order] - cutoff
     if not 0 < (split := int(signed.searchsorted(0))) < sample.rows:
         raise DataError(

@@ -183,11 +183,9 @@ class Linear(Mixed):
         return bound
 
     def _lay_out(self, parameters: Floats) -> None:
-        self._parameters, before = parameters, (slice(None),) * len(self._given)
-        self._terms = [
-            _Term(parameters[*before, index, ...], None)
-            for index in range(parameters.shape[len(before)])
-        ]
+        by_term = np.rollaxis(parameters, len(self._given))
+        self._parameters = parameters
+        self._terms = [_Term(by_term[index, ...], None) for index in range(len(by_term))]
 
     def _subject(self, index: int) -> str:
         """A parameter, for a message."""

@@ -24,7 +24,8 @@ def stochastic_rows(matrix: Any, subject: str) -> Any:
     from scipy import sparse
 
     if not is_sparse(matrix):
-        return read_only(sparse.csr_array(distributions(matrix, subject, 2)))
+        dense = distributions(matrix, subject, 2)
+        return read_only(interruptibly(lambda: sparse.csr_array(dense), dense.size))
     rows = sparse.csr_array(matrix, dtype=np.float64, copy=True)
     rows.sum_duplicates()
     rows.eliminate_zeros()

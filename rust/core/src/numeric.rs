@@ -23,13 +23,15 @@ pub fn sum_over(left: &[f64], right: &[f64], term: impl Fn(f64, f64) -> f64) -> 
             lanes[lane] += term(a[lane], b[lane]);
         }
     }
-    let rest: f64 = left_rest.iter().zip(right_rest).map(|(&a, &b)| term(a, b)).sum();
-    if lefts.is_empty() { rest } else { rest + fold(&lanes) }
+    let whole = if lefts.is_empty() { 0.0 } else { fold(lanes) };
+    whole + left_rest.iter().zip(right_rest).map(|(&a, &b)| term(a, b)).sum::<f64>()
 }
 
-/// Not inlined: the compiler would otherwise narrow the loop before it to suit these additions.
-#[inline(never)]
-pub fn fold(lanes: &[f64; LANES]) -> f64 {
+/// The sum of a loop's lanes. Their opaque copy is what makes the compiler vectorise that loop: it
+/// would otherwise keep each lane apart, to suit these additions.
+#[inline(always)]
+pub fn fold(lanes: [f64; LANES]) -> f64 {
+    let lanes = std::hint::black_box(lanes);
     let four: [f64; 4] =
         std::array::from_fn(|i| (lanes[i] + lanes[i + 8]) + (lanes[i + 4] + lanes[i + 12]));
     (four[0] + four[2]) + (four[1] + four[3])

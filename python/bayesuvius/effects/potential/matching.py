@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesuvius import _core
-from bayesuvius._runtime import tracked
+from bayesuvius._runtime import interruptibly, tracked
 from bayesuvius.arrays import Floats
 from bayesuvius.effects.potential.study import TARGETS, Estimate, Study
 from bayesuvius.errors import DataError, NotIdentifiable
@@ -37,7 +37,7 @@ class _Cloud:
         own = coordinates[:, self.rows]
         # With one coordinate this sorts the points; with more it is a fingerprint.
         keys = sum(line * np.sqrt(1 + np.pi * index) for index, line in enumerate(own))
-        order = np.argsort(keys)
+        order = interruptibly(partial(np.argsort, keys), len(self.rows))
         ordered = own[:, order]
         fresh = np.r_[True, (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)]
         self.rows, self.places = self.rows[order], fresh.cumsum() - 1
@@ -48,7 +48,8 @@ class _Cloud:
     def tree(self) -> Any:
         from scipy.spatial import KDTree
 
-        return KDTree(self.points, leafsize=16, balanced_tree=False, compact_nodes=False)
+        build = partial(KDTree, self.points, 16, balanced_tree=False, compact_nodes=False)
+        return interruptibly(build, self.points.size)
 
     def sums(self, values: Floats) -> Floats:
         return np.asarray(np.bincount(self.places, values[self.rows]))

@@ -21,6 +21,7 @@ from bayesuvius.models.regression.variance import Errors
 _MOST_INFLATION = 1e5
 # A column is collinear if the earlier ones leave less than this share of its length.
 _COLLINEAR = 1e-7
+_QR_CELLS = 1 << 18
 
 
 class Collinear(DataError):
@@ -72,8 +73,14 @@ class Projection:
         self._change, self._solver = change, change @ self._in_basis
 
     def _orthonormalise(self, lengths: Floats) -> Floats:
-        scaled = self._basis if self.weights is None else self._basis * np.sqrt(self.weights)
-        upper = qr(scaled.T, mode="raw", check_finite=False)[1]
+        count, rows = self._basis.shape
+        upper, step = np.empty((0, count)), max(_QR_CELLS // count, 4 * count)
+        # The triangle of the rows so far stands in for them, so Ctrl-C is heard between blocks.
+        for start in range(0, rows, step):
+            block = self._basis[:, start : start + step]
+            if self.weights is not None:
+                block = block * np.sqrt(self.weights[start : start + step])
+            upper = qr(np.hstack([upper.T, block]).T, mode="raw", check_finite=False)[1]
         if (redundant := np.abs(upper.diagonal()) <= _COLLINEAR * lengths).any():
             self._name_collinear(upper, int(redundant.argmax()), lengths)
         change: Floats = solve_triangular(upper, np.eye(len(upper)))

@@ -95,6 +95,44 @@ fn assert_close(found: &[f64], expected: &[f64], context: impl std::fmt::Debug) 
 }
 
 #[test]
+fn narrowing_leaves_just_the_states_that_every_table_supports() {
+    for seed in 0..2000 {
+        let mut rng = stream(seed, 1);
+        let model = random_model(&mut rng, seed % 2 == 0);
+        let mut domains = Domains::full(&model);
+        for variable in 0..model.variable_count() as u32 {
+            let (kept, other) = (rng.random_range(0..model.size(variable)), rng.random_range(0..9));
+            domains
+                .retain(&model, variable, |state| other > 4 || [kept, other].contains(&state))
+                .unwrap();
+        }
+        let mut expected = domains.clone();
+        let by_reading_cells = (0..=model.state_count()).try_for_each(|_| {
+            model.scopes.iter().zip(model.cells.iter()).try_for_each(|(scope, cells)| {
+                let axes: Vec<_> = domains::strides(&model, scope).collect();
+                let state = |cell: usize, (v, stride): (u32, usize)| cell / stride % model.size(v);
+                let open = |cell, axis: (u32, _)| {
+                    expected.of(&model, axis.0).contains(&(state(cell, axis) as u32))
+                };
+                let live: Vec<_> = (0..cells.len())
+                    .filter(|&cell| cells[cell] > 0.0 && axes.iter().all(|&axis| open(cell, axis)))
+                    .collect();
+                axes.iter().try_for_each(|&axis| {
+                    let supported = |own| live.iter().any(|&cell| state(cell, axis) == own);
+                    expected.retain(&model, axis.0, supported).map(drop)
+                })
+            })
+        });
+        let tables = 0..model.scopes.len() as u32;
+        let found = domains.propagate(&model, &Supports::new(&model), tables, |_| true);
+        assert_eq!(found, by_reading_cells, "{seed}");
+        for variable in (0..model.variable_count() as u32).filter(|_| found.is_ok()) {
+            assert_eq!(domains.of(&model, variable), expected.of(&model, variable), "{seed}");
+        }
+    }
+}
+
+#[test]
 fn every_route_matches_enumeration() {
     let mut impossible = 0;
     for seed in 0..3000 {

@@ -173,7 +173,7 @@ fn moments(shares: &[f64], values: &[f64], mean: f64) -> [f64; 2] {
         }
     }
     let rest = last_shares.iter().zip(last_values).map(|(share, value)| (share, value - mean));
-    rest.fold([fold(&firsts), fold(&seconds)], |[first, second], (share, offset)| {
+    rest.fold([fold(firsts), fold(seconds)], |[first, second], (share, offset)| {
         [first + share * offset, second + share * offset * offset]
     })
 }

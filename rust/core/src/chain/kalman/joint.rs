@@ -51,7 +51,12 @@ pub fn combine<R: Row>(columns: &[R], vector: &[f64]) -> R {
 }
 
 /// The sources behind a covariance matrix (its LDLᵀ form), as the variables from `offset` on.
-pub fn decompose<R: Row>(matrix: &[f64], offset: usize, sources: &mut [Source<R>]) {
+pub fn decompose<R: Row>(
+    matrix: &[f64],
+    offset: usize,
+    sources: &mut [Source<R>],
+    control: &Control,
+) -> Result<()> {
     let size = sources.len();
     for index in 0..size {
         let (earlier, [source, ..]) = sources.split_at_mut(index) else { unreachable!() };
@@ -68,7 +73,9 @@ pub fn decompose<R: Row>(matrix: &[f64], offset: usize, sources: &mut [Source<R>
         let weights = source.weights.as_mut();
         weights[..offset + index].fill(0.0);
         weights.iter_mut().for_each(|weight| *weight = if is_noise { 0.0 } else { *weight / rest });
+        pause::<R>(control)?;
     }
+    Ok(())
 }
 
 /// For each variable, the variance below which what is left of it is only rounding.

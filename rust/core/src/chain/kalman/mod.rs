@@ -115,7 +115,7 @@ impl Kalman<'_> {
         if self.resumed {
             unpack(self.covariance, &mut state);
         } else {
-            decompose(self.covariance, 0, &mut state);
+            decompose(self.covariance, 0, &mut state, control)?;
         }
         let varies = [
             self.transition.len() > square,
@@ -138,17 +138,18 @@ impl Kalman<'_> {
                     }
                 }
                 if due[2] {
-                    decompose(at(self.transition_cov, square, step), 0, &mut shocks);
+                    decompose(at(self.transition_cov, square, step), 0, &mut shocks, control)?;
                 }
                 if due[1] || due[2] {
-                    map_sources(&now, &shocks, variables, &mut lifted);
+                    map_sources(&now, &shocks, variables, &mut lifted, control)?;
                 }
                 if due[3] {
                     decompose(
                         at(self.observation_cov, sensors * sensors, step),
                         states,
                         &mut noises,
-                    );
+                        control,
+                    )?;
                 }
             }
             let moves = step > 0 || self.resumed;
@@ -159,7 +160,7 @@ impl Kalman<'_> {
             let onward = if moves { &next } else { &now };
             if !(settled && same_gaps) {
                 let used = if moves { joint.len() } else { variables };
-                map_sources(onward, &state, variables, &mut joint[..states]);
+                map_sources(onward, &state, variables, &mut joint[..states], control)?;
                 joint[states..variables].clone_from_slice(&noises);
                 joint[variables..].clone_from_slice(&lifted);
                 log_normalizer =
@@ -233,13 +234,13 @@ impl Kalman<'_> {
                 set_columns(at(self.transition, square, step + 1), states, &mut both);
             }
             if step + 1 == last || varies[1] {
-                decompose(at(self.transition_cov, square, step + 1), states, &mut shocks);
+                decompose(at(self.transition_cov, square, step + 1), states, &mut shocks, control)?;
             }
             let slot = &mut covariances[step * square..][..square];
             if varies != [false; 2] || *slot != *known {
                 known.copy_from_slice(slot);
                 unpack(slot, &mut filtered);
-                map_sources(&both, &filtered, variables, &mut rest[..states]);
+                map_sources(&both, &filtered, variables, &mut rest[..states], control)?;
                 rest[states..].clone_from_slice(&shocks);
                 let floors = floors(&rest, &shocks, states);
                 for (index, slope) in slopes.iter_mut().enumerate() {
@@ -263,7 +264,7 @@ impl Kalman<'_> {
                 settled = false;
             }
             if !settled {
-                map_sources(&gain, &smoothed, states, &mut joint[..states]);
+                map_sources(&gain, &smoothed, states, &mut joint[..states], control)?;
                 joint[states..].clone_from_slice(&rest);
                 for (row, out) in cross.chunks_exact_mut(states).enumerate() {
                     if !crossed.is_empty() {
@@ -307,13 +308,16 @@ fn map_sources<R: Row>(
     sources: &[Source<R>],
     variables: usize,
     out: &mut [Source<R>],
-) {
+    control: &Control,
+) -> Result<()> {
     for (index, (source, out)) in sources.iter().zip(out).enumerate() {
         // The sources are triangular.
         let terms = source.weights.as_ref()[index..].iter().copied().zip(&columns[index..]);
         weighted_sum(terms, 0..variables, &mut out.weights);
         out.variance = source.variance;
+        pause::<R>(control)?;
     }
+    Ok(())
 }
 
 /// [`rounding`] for the variables after the state that have no noise of their own, else zero.
