@@ -85,6 +85,17 @@ def test_an_ill_conditioned_design_keeps_its_digits():
     np.testing.assert_allclose(model.coef_, 1, rtol=1e-5)
 
 
+def test_a_tall_ill_conditioned_design_has_the_weighted_solution():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150_001, 1)) + 1e-4 * rng.normal(size=(150_001, 4))
+    y, weights = x @ [1, 2, 3, 4] + rng.normal(size=len(x)), rng.random(len(x))
+    expected = sm.WLS(y, sm.add_constant(x), weights).fit().params[1:]
+    np.testing.assert_allclose(LinearRegression().fit(x, y, weights).coef_, expected, rtol=1e-7)
+    # A column that differs from another only in the first rows is not collinear with it.
+    x[10:, 3] = x[10:, 2]
+    assert np.isfinite(LinearRegression().fit(x, y).coef_).all()
+
+
 @pytest.mark.parametrize("level", _core.simd_levels())
 def test_every_instruction_set_and_thread_count_agrees(level):
     rng, before = np.random.default_rng(0), _core.simd()

@@ -151,6 +151,7 @@ class Expansion:
     def marginals(self, states: Columns, count: int, targets: Sequence[int]) -> Floats:
         """The discrete targets' distributions in each of `count` cases, a line for each state."""
         sizes = self._parts.sizes
+        # Every case fixes these, as it does a classifier's class, so the engine has nothing to add.
         if set(targets) <= set(self._switches):
             lines = [states[n] == np.arange(sizes[n], dtype=np.int32)[:, None] for n in targets]
             return np.concatenate(lines, dtype=np.float64)

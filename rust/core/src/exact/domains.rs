@@ -70,75 +70,6 @@ fn mark_nonzero_cells(
     }
 }
 
-/// Some of a table's non-zero cells, as bits.
-trait CellSet {
-    fn words(&self) -> usize;
-    /// Keeps the cells that are in the mask of one of these states.
-    fn restrict(&mut self, masks: &[u64], states: &[u32]);
-    fn meets(&self, mask: &[u64]) -> bool;
-    fn is_empty(&self) -> bool;
-}
-
-impl CellSet for u64 {
-    fn words(&self) -> usize {
-        1
-    }
-
-    fn restrict(&mut self, masks: &[u64], states: &[u32]) {
-        *self &= states.iter().fold(0, |union, &state| union | masks[state as usize]);
-    }
-
-    fn meets(&self, mask: &[u64]) -> bool {
-        self & mask[0] != 0
-    }
-
-    fn is_empty(&self) -> bool {
-        *self == 0
-    }
-}
-
-/// Only the words that are not zero are listed, each with its place: evidence leaves few.
-#[derive(Default)]
-struct Words {
-    count: usize,
-    listed: Vec<(usize, u64)>,
-}
-
-impl Words {
-    fn all(&mut self, count: usize) -> &mut Self {
-        self.count = count;
-        self.listed.clear();
-        self.listed.extend((0..count).map(|place| (place, !0)));
-        self
-    }
-}
-
-impl CellSet for Words {
-    fn words(&self) -> usize {
-        self.count
-    }
-
-    fn restrict(&mut self, masks: &[u64], states: &[u32]) {
-        let mut kept = 0;
-        for index in 0..self.listed.len() {
-            let (place, bits) = self.listed[index];
-            let words = states.iter().map(|&state| masks[state as usize * self.count + place]);
-            let bits = bits & words.fold(0, |union, word| union | word);
-            self.listed[kept] = (place, bits);
-            kept += usize::from(bits != 0);
-        }
-        self.listed.truncate(kept);
-    }
-
-    fn meets(&self, mask: &[u64]) -> bool {
-        self.listed.iter().any(|&(place, bits)| bits & mask[place] != 0)
-    }
-
-    fn is_empty(&self) -> bool {
-        self.listed.is_empty()
-    }
-}
-
 #[derive(Clone)]
 pub struct Domains {
     /// Laid out as [`Model::states`]; each variable's possible states come first, in order.
@@ -211,18 +142,24 @@ impl Domains {
             (0..).zip(&supports.words).map(|(table, &words)| words > 0 && applies(table)).collect();
         let mut queue: VecDeque<u32> =
             changed.filter(|&table| std::mem::take(&mut idle[table as usize])).collect();
-        let mut words = Words::default();
+        let mut scratch = Vec::new();
         while let Some(table) = queue.pop_front() {
-            let mut narrowed = |variable: u32| {
+            let narrowed = |variable: u32| {
                 let holders = model.holders[variable as usize].iter();
                 queue.extend(holders.filter(|&&other| std::mem::take(&mut idle[other as usize])));
             };
             let (scope, masks) = (&model.scopes[table as usize], &supports.masks[table as usize]);
             match supports.words[table as usize] {
-                1 => self.revise(model, scope, masks, &mut !0u64, &mut narrowed)?,
-                count => self.revise(model, scope, masks, words.all(count), &mut narrowed)?,
+                1 => self.revise(model, scope, masks, &mut [0], &mut [0], narrowed)?,
+                words => {
+                    scratch.resize(2 * words, 0);
+                    let (possible, union) = scratch.split_at_mut(words);
+                    self.revise(model, scope, masks, possible, union, narrowed)?;
+                }
             }
-            idle[table as usize] = true;
+            // With one open variable left, it supports each of that one's states for good.
+            idle[table as usize] =
+                scope.iter().filter(|&&variable| self.is_open(variable)).count() > 1;
         }
         Ok(())
     }
@@ -233,29 +170,36 @@ impl Domains {
         model: &Model,
         scope: &[u32],
         masks: &[u64],
-        possible: &mut impl CellSet,
+        possible: &mut [u64],
+        union: &mut [u64],
         mut narrowed: impl FnMut(u32),
     ) -> Result<()> {
-        let words = possible.words();
+        let words = possible.len();
+        let mask = |row: usize| &masks[row * words..][..words];
+        possible.fill(!0);
         let mut first = 0;
         for &variable in scope {
             let states = self.of(model, variable);
             if states.len() < model.size(variable) {
-                possible.restrict(&masks[first * words..], states);
+                union.fill(0);
+                for &state in states {
+                    union
+                        .iter_mut()
+                        .zip(mask(first + state as usize))
+                        .for_each(|(word, bits)| *word |= bits);
+                }
+                possible.iter_mut().zip(&*union).for_each(|(word, bits)| *word &= bits);
             }
             first += model.size(variable);
         }
-        if possible.is_empty() {
-            return Err(Error::Impossible);
-        }
-        // Every row has a non-zero cell, so a child that is not narrowed rules out no parent's state.
-        let child = scope[scope.len() - 1];
-        let spares_parents =
-            model.directed && self.counts[child as usize] == model.sizes[child as usize];
+        // Every row has a non-zero cell, so a child with all its states rules out no parent's.
+        let child = scope[scope.len() - 1] as usize;
+        let spares_parents = model.directed && self.counts[child] == model.sizes[child];
         for &variable in scope.iter().rev().take(if spares_parents { 1 } else { scope.len() }) {
             first -= model.size(variable);
-            let supported = |state| possible.meets(&masks[(first + state) * words..]);
-            if self.is_open(variable) && self.retain(model, variable, supported)? {
+            let supported =
+                |state| mask(first + state).iter().zip(&*possible).any(|(a, b)| a & b != 0);
+            if self.retain(model, variable, supported)? {
                 narrowed(variable);
             }
         }

@@ -112,17 +112,24 @@ impl Hmm {
         // `later` is the next step's message, with its likelihoods.
         let (mut message, mut later) = (R::zeros(states), R::zeros(states));
         message.merge(&self.plain.symbols, |_, gap| gap);
-        let (mut joint, mut buffer) = (R::zeros(states), Vec::new());
+        let (mut joint, mut buffer, mut beliefs) = (R::zeros(states), Vec::new(), Vec::new());
         let summing = matches!(pairs, Pairs::Summed(_));
         let mut sums = vec![R::zeros(states); if summing { states } else { 0 }];
         for steps in blocks(last).rev() {
             let block = self.block::<R>(given, steps.clone(), false, &mut buffer);
+            // A belief that is short of a register is read whole from a copy, with what follows it:
+            // the message is zero there.
+            if states < R::WIDTH {
+                beliefs.clear();
+                beliefs.extend_from_slice(&out[steps.start * states..steps.end * states]);
+                beliefs.resize(beliefs.len() + width, 0.0);
+            }
             for index in (0..block.codes.len()).rev() {
                 let (step, code) = (steps.start + index, block.codes[index]);
                 let belief = &mut out[step * states..][..states];
                 joint.merge(message.as_ref(), |_, message| message);
-
-                merge(joint.as_mut(), belief, states, |message, belief| message * belief);
+                let whole = if states < R::WIDTH { &beliefs[index * states..] } else { &*belief };
+                joint.merge(whole, |message, belief| message * belief);
                 let share = 1.0 / joint.sum();
                 if summing {
                     for from in 0..states {

@@ -1,9 +1,10 @@
 //! Gaussian variables as weighted sums of independent sources, which no rounding can give a
 //! negative variance. Conditioning is weighted Gram-Schmidt (Thornton and Bierman, 1975).
 
+use std::cell::Cell;
 use std::ops::Range;
 
-use super::windows::{GRAIN, is_narrow, subtract, weighted_sum};
+use super::windows::{GRAIN, divide, is_narrow, subtract, weighted_sum};
 use crate::chain::row::Row;
 use crate::control::Control;
 use crate::error::Result;
@@ -101,25 +102,30 @@ pub fn extract<R: Row>(
 ) -> Source<R> {
     let (variable, mut slopes) = (waiting.start, R::zeros(waiting.end));
     // What the windows over the waiting variables leave of the kept ones.
-    let before = 0..kept.min(variable / GRAIN * GRAIN);
-    let parts = [before, waiting];
+    let before = (!is_narrow::<R>()).then_some(0..kept.min(variable / GRAIN * GRAIN));
     let terms = sources.iter().map(|s| (s.variance * s.weights.as_ref()[variable], &s.weights));
-    for cells in parts.iter().skip(usize::from(is_narrow::<R>())) {
-        weighted_sum(terms.clone(), cells.clone(), &mut slopes);
-    }
-    let variance = slopes.as_ref()[variable];
+    // The variance is one of the slopes, but a row that is never indexed stays in registers.
+    let own = Cell::new(0.0);
+    let tally = |&(by, row): &(f64, &R)| {
+        if is_narrow::<R>() {
+            own.set(own.get() + by * row.as_ref()[variable]);
+        }
+    };
+    weighted_sum(terms.clone().inspect(tally), waiting.clone(), &mut slopes);
+    let variance = if is_narrow::<R>() { own.get() } else { slopes.as_ref()[variable] };
     if variance <= floor.max(f64::MIN_POSITIVE) {
         sources.iter_mut().for_each(|source| source.weights.as_mut()[variable] = 0.0);
         slopes.scale(0.0);
         return Source { variance: 0.0, weights: slopes };
     }
+    if let Some(before) = before {
+        weighted_sum(terms, before.clone(), &mut slopes);
+        divide(&mut slopes, before.clone(), variance);
+        subtract(sources, variable, &slopes, before);
+    }
     // A division makes the variable's own slope exactly one, so nothing of it is left behind.
-    for slope in slopes.as_mut() {
-        *slope /= variance;
-    }
-    for cells in parts.into_iter().skip(usize::from(is_narrow::<R>())) {
-        subtract(sources, variable, &slopes, cells);
-    }
+    divide(&mut slopes, waiting.clone(), variance);
+    subtract(sources, variable, &slopes, waiting);
     Source { variance, weights: slopes }
 }
 
@@ -151,8 +157,8 @@ pub fn renew<R: Row>(
 #[inline(always)]
 pub fn write_covariance<R: Row>(state: &[Source<R>], out: &mut [f64]) {
     let size = state.len();
-    let mut sums = R::zeros(size);
     for row in 0..size {
+        let mut sums = R::zeros(size);
         let terms =
             state[..=row].iter().map(|s| (s.variance * s.weights.as_ref()[row], &s.weights));
         weighted_sum(terms, row..size, &mut sums);

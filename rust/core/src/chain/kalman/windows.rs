@@ -9,10 +9,10 @@ use crate::chain::row::Row;
 pub const GRAIN: usize = 8;
 const WIDEST: usize = 4 * GRAIN;
 
-/// Such a row is always one window, whatever cells are asked for.
+/// Such a row has one window, from its start: choosing others would cost more than it saves.
 #[inline(always)]
 pub fn is_narrow<R: Row>() -> bool {
-    (1..=GRAIN).contains(&R::WIDTH)
+    (1..=WIDEST).contains(&R::WIDTH)
 }
 
 /// Evaluates `$body` for windows that cover `$cells`, from the last to the first.
@@ -21,7 +21,11 @@ macro_rules! for_windows {
         let cells: Range<usize> = $cells;
         if is_narrow::<$row>() {
             let $start = 0;
-            for_windows!(<$row>::WIDTH, [4, 8], $width => $body)
+            if <$row>::WIDTH > GRAIN && cells.end <= <$row>::WIDTH / 2 {
+                for_windows!(<$row>::WIDTH / 2, [8, 16], $width => $body)
+            } else {
+                for_windows!(<$row>::WIDTH, [4, 8, 16, 32], $width => $body)
+            }
         } else {
             let (first, mut end) = (cells.start / GRAIN * GRAIN, cells.end.next_multiple_of(GRAIN));
             while first < end {
@@ -60,6 +64,15 @@ pub fn weighted_sum<'a, R: Row + 'a>(
     })
 }
 
+#[inline(always)]
+pub fn divide<R: Row>(row: &mut R, cells: Range<usize>, divisor: f64) {
+    for_windows!(R, cells, start, WIDTH => {
+        for cell in &mut row.as_mut()[start..][..WIDTH] {
+            *cell /= divisor;
+        }
+    })
+}
+
 /// Takes from each row its cell at `pivot` times `slopes`, in at least these cells. The pivot
 /// changes too if it is among them, so it may only be the first.
 #[inline(always)]
@@ -84,5 +97,5 @@ pub fn subtract<R: Row>(rows: &mut [impl AsMut<R>], pivot: usize, slopes: &R, ce
 /// Triangular sources have many zeros, which only a wide row gains by passing over.
 #[inline(always)]
 fn matters<R: Row>(scale: f64) -> bool {
-    (1..=16).contains(&R::WIDTH) || scale != 0.0
+    is_narrow::<R>() || scale != 0.0
 }
