@@ -158,7 +158,9 @@ class MixedBatch(Batch):
             spread = (cases.solution.means.T - means.take(cases.owners, axis=1)) ** 2
             moments = zip(means, cases.average(cases.solution.covariances.T + spread), strict=True)
         if discrete:
-            chances = iter(cases.average(expansion.marginals(cases.states, count, discrete)))
+            width = sum(sizes[number] for number in discrete)
+            found = expansion.ask("marginals", cases.states, count, discrete, width)
+            chances = iter(cases.average(found))
         lines: list[Floats] = []
         for number in asked:
             lines += islice(chances, sizes[number]) if sizes[number] else next(moments)

@@ -148,15 +148,6 @@ class Expansion:
         log_totals = weigh_cases(weights := logarithms, counts)
         return Cases(rows, counts, owners, states, solution, log_likelihood, log_totals, weights)
 
-    def marginals(self, states: Columns, count: int, targets: Sequence[int]) -> Floats:
-        """The discrete targets' distributions in each of `count` cases, a line for each state."""
-        sizes = self._parts.sizes
-        # Every case fixes these, as it does a classifier's class, so the engine has nothing to add.
-        if set(targets) <= set(self._switches):
-            lines = [states[n] == np.arange(sizes[n], dtype=np.int32)[:, None] for n in targets]
-            return np.concatenate(lines, dtype=np.float64)
-        return self.ask("marginals", states, count, targets, sum(sizes[n] for n in targets))
-
     def ask(
         self, kind: str, states: Columns, count: int, targets: Sequence[int] = (), width: int = 1
     ) -> Floats:
