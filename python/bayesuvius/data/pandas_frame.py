@@ -33,6 +33,8 @@ class PandasFrame(Frame):
                 data = pd.DataFrame(dict(data), copy=False)
             except (ValueError, TypeError) as error:
                 raise DataError(f"a dict of data needs columns of one length: {error}") from None
+            except OverflowError:
+                raise DataError("the data has a number too large for a float") from None
         if not isinstance(data, pd.DataFrame):
             raise DataError(f"data must be a whole frame, not a {type(data).__name__}")
         super().__init__(data.columns.tolist(), len(data))
