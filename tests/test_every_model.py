@@ -1,5 +1,6 @@
 """Every kind of model survives Ctrl-C, serves eight threads, and works after a fork."""
 
+import gc
 import os
 import signal
 import sys
@@ -190,12 +191,26 @@ def test_ctrl_c_stops_a_long_call_and_leaves_the_model_as_it_was(name):
     make, ask = MODELS[kind]
     expected, model = ask(make(), 1), make()
     settings = model.get_params() if hasattr(model, "get_params") else None
-    (timer := threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])).start()
+    sent = []
+
+    def interrupt():
+        sent.append(signal.SIGINT)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    # The second turns a lost signal from a hang into a failure.
+    timers = [threading.Timer(seconds, interrupt) for seconds in (0.3, 60)]
+    # Python drops a KeyboardInterrupt that lands in a finaliser of earlier tests' garbage.
+    gc.disable()
     try:
+        for timer in timers:
+            timer.start()
         with pytest.raises(KeyboardInterrupt):
             call(model)
     finally:
-        timer.cancel()
+        gc.enable()
+        for timer in timers:
+            timer.cancel()
+    assert len(sent) == 1
     assert_equal(ask(model.set_params(**settings) if settings else model, 1), expected)
 
 
