@@ -18,7 +18,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"threads_per_worker": 1, "memory_limit": WORKER_BYTES, "dashboard_address": None}
+    options = {
+        "threads_per_worker": 1,
+        "memory_limit": WORKER_BYTES,
+        "dashboard_address": "127.0.0.1:0",
+    }
     with LocalCluster(n_workers=2, host="127.0.0.1", **options) as cluster, Client(cluster) as own:
         yield own
 
